@@ -9,7 +9,7 @@ from omni.plan.fetch import fetch_pins
 from omni.plan.report import Report
 from omni.plan.report_markdown import code, markdown_report
 from omni.review.change import merge_base
-from omni.review.github import PullRequest, Rejected
+from omni.review.github import PullRequest
 from omni.spec.tree import RefTree
 
 
@@ -24,10 +24,12 @@ def fetch_sides(pull: PullRequest) -> tuple[str, str]:
 def approver(pull: PullRequest, digest: str) -> str:
     """Who has commented `/omni approve DIGEST`, and may: one who can write, and if it is the author, an admin."""
     for comment in pull.each(f"issues/{pull.number}/comments"):
-        user = comment["user"] or {}
-        if (comment["body"] or "").split()[:3] == ["/omni", "approve", digest] and user.get("type") == "User":
-            enough = ("admin",) if user["login"] == pull.author else ("admin", "write")
-            if _permission(pull, user["login"]) in enough:
+        user, words = comment["user"] or {}, (comment["body"] or "").split()
+        # Anyone with write access can edit a comment, and it keeps its first author's name.
+        unedited = comment["created_at"] == comment["updated_at"]
+        if words[:3] == ["/omni", "approve", digest] and user.get("type") == "User" and unedited:
+            role = pull.call("GET", f"collaborators/{quote(user['login'], safe='')}/permission", absent=404)
+            if role.get("permission") in (("admin",) if user["login"] == pull.author else ("admin", "write")):
                 return str(user["login"])
     return ""
 
@@ -62,12 +64,3 @@ def commit_status(pull: PullRequest) -> Iterator[None]:
             pull.keep_comment("omni-plan", text)
         raise
     mark("success", "The plan passes the gate")
-
-
-def _permission(pull: PullRequest, login: str) -> str:
-    try:
-        return str(pull.call("GET", f"collaborators/{quote(login, safe='')}/permission")["permission"])
-    except Rejected as error:
-        if error.status != 404:
-            raise
-        return "none"

@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx
 
+from omni import __version__
 from omni.core.errors import USAGE, OmniError
 from omni.core.github import repo_of
 from omni.core.model import Json
@@ -18,12 +19,16 @@ from omni.git import Checkout
 
 TRIES = 5
 MAX_WAIT = 300
+HEADERS = {
+    "accept": "application/vnd.github+json",
+    "x-github-api-version": "2022-11-28",
+    "user-agent": f"omni/{__version__}",
+}
+_CUT_OFF = (httpx.ReadTimeout, httpx.ReadError, httpx.RemoteProtocolError)
 
 
-class Rejected(OmniError):
-    def __init__(self, message: str, status: int, fix: str) -> None:
-        super().__init__(message, fix=fix)
-        self.status = status
+class Unprocessable(OmniError):
+    """GitHub's 422."""
 
 
 class PullRequest:
@@ -32,15 +37,16 @@ class PullRequest:
         self._api, repo, variables = _locate(checkout)
         self._repo = f"{self._api}/repos/{repo}"
         self._token = next(filter(None, (os.environ.get(name, "").strip() for name in variables)), "")
-        self._fix = f"Set {variables[0]} to a token that may {'write to' if writes else 'read'} its pull requests."
+        self._fix = f"Set {variables[0]} to a token that may {'write to' if writes else 'read'} {repo}#{number}."
         if (writes and not self._token) or not re.fullmatch(r"[!-~]*", self._token):
-            raise OmniError(f"there is no usable token for {repo}", fix=self._fix, exit_code=USAGE)
-        headers = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
-        headers |= {"authorization": f"Bearer {self._token}"} if self._token else {}
+            raise OmniError("there is no usable token", fix=f"{self._fix} `gh auth token` prints one.", exit_code=USAGE)
+        headers = HEADERS | ({"authorization": f"Bearer {self._token}"} if self._token else {})
         self._http = httpx.Client(headers=headers, timeout=60, follow_redirects=True)
         about = self.call("GET", f"pulls/{number}")
         self.head, self.branch, self.author = about["head"]["sha"], about["base"]["ref"], about["user"]["login"]
         self.contract = f"{about['title']}\n\n{about['body'] or ''}"
+        # After a merge the branch holds the head, so only its earlier commit shows the change.
+        self._merged_onto: str = about["base"]["sha"] if about["merged"] else ""
 
     def fetch(self) -> str:
         """Gets the head and the base branch as git objects, with no checkout. Returns the base's ref."""
@@ -53,10 +59,11 @@ class PullRequest:
         fetch_head(self.checkout, self.number, f"+refs/heads/{self.branch}:{base}", env=env)
         if not self.checkout.commit(self.head):
             raise OmniError(f"origin does not have {self.head[:8]}, the head of #{self.number}", fix="Run this again.")
-        return base
+        return self._merged_onto or base
 
-    def call(self, method: str, path: str, body: Json | None = None) -> Any:
-        return self._send(method, f"{self._repo}/{path}", body).json()
+    def call(self, method: str, path: str, body: Json | None = None, absent: int = 0) -> Any:
+        """The status `absent` is an answer too."""
+        return self._send(method, f"{self._repo}/{path}", body, absent).json()
 
     def each(self, path: str) -> Iterator[Json]:
         url: str | None = f"{self._repo}/{path}?per_page=100"
@@ -70,9 +77,9 @@ class PullRequest:
     def mine(self, path: str, marker: str) -> Iterator[Json]:
         """What omni posted. Anyone can write its marker, so the author counts too."""
         for post in self.each(path):
-            user = post["user"] or {}
-            if (post["body"] or "").startswith(f"<!-- {marker} "):
-                yield from [post] * (user.get("login") == self._login if self._login else user.get("type") == "Bot")
+            user, marked = post["user"] or {}, (post["body"] or "").startswith(f"<!-- {marker} ")
+            if marked and (user.get("login") == self._login if self._login else user.get("type") == "Bot"):
+                yield post
 
     def keep_comment(self, marker: str, body: str, create: bool = True) -> None:
         """The one comment that starts with this marker, which later runs update."""
@@ -84,28 +91,44 @@ class PullRequest:
     @cached_property
     def _login(self) -> str:
         """Empty for a workflow's or an app's token, which GitHub does not tell who it is."""
-        try:
-            return str(self._send("GET", f"{self._api}/user").json()["login"])
-        except Rejected as error:
-            if error.status != 403:
-                raise
-            return ""
+        return str(self._send("GET", f"{self._api}/user", absent=403).json().get("login", ""))
 
-    def _send(self, method: str, url: str, body: Json | None = None) -> httpx.Response:
+    def _send(self, method: str, url: str, body: Json | None = None, absent: int = 0) -> httpx.Response:
+        # A POST that failed halfway may have posted. Only for a status does that not matter, as the last one counts.
+        repeatable = method != "POST" or url.startswith(f"{self._repo}/statuses/")
         for attempt in range(TRIES):
             try:
                 response = self._http.request(method, url, json=body)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise OmniError(f"cannot reach {self._api}: {error}") from None
-            if response.is_success and "json" in response.headers.get("content-type", ""):
-                return response
-            wait = _wait(response, attempt)
+                failure = OmniError(f"cannot reach {self._api}: {error}", fix="GITHUB_API_URL names another address.")
+                wait = 1 << attempt if repeatable and isinstance(error, _CUT_OFF) else None
+            else:
+                wait = _wait(response, attempt, repeatable)
+                answered = response.is_success or (response.status_code == absent and wait is None)
+                # A 301 or 302 turns a write into a GET, which succeeds.
+                if (
+                    answered
+                    and "json" in response.headers.get("content-type", "")
+                    and response.request.method == method
+                ):
+                    return response
+                failure = self._refusal(f"{method} {url}", response, wait)
             if wait is None or wait > MAX_WAIT or attempt == TRIES - 1:
                 break
             time.sleep(wait)
-        status = response.status_code
-        fix = f"Try again in {wait:.0f} seconds." if wait is not None else self._fix * (status in (401, 403, 404))
-        raise Rejected(f"GitHub answered {method} {url} with {status}: {one_line(response.text, 300)}", status, fix)
+        raise failure
+
+    def _refusal(self, request: str, response: httpx.Response, wait: float | None) -> OmniError:
+        status, fix = response.status_code, ""
+        if wait is not None:
+            fix = f"Try again in {wait:.0f} seconds."
+        elif status == 403 and (needs := response.headers.get("x-accepted-github-permissions")):
+            fix = f"The token needs the permission {one_line(needs)}."
+        elif status in (401, 403, 404):
+            fix = "Check the number. " * (status == 404) + self._fix
+        said = f"a redirect to {response.url}" if response.is_success and response.history else response.text
+        kind = Unprocessable if status == 422 else OmniError
+        return kind(f"GitHub answered {request} with {status}: {one_line(said, 400)}", fix=fix)
 
 
 def fetch_head(checkout: Checkout, number: int, *more: str, env: dict[str, str] | None = None) -> str:
@@ -116,8 +139,8 @@ def fetch_head(checkout: Checkout, number: int, *more: str, env: dict[str, str] 
     return head
 
 
-def _wait(response: httpx.Response, attempt: int) -> float | None:
-    """Seconds until a retry; None where there should be none. A POST that failed halfway may have posted."""
+def _wait(response: httpx.Response, attempt: int, repeatable: bool) -> float | None:
+    """Seconds until a retry; None where there should be none."""
     headers = response.headers
     if response.status_code in (403, 429):
         if headers.get("retry-after", "").isdecimal():
@@ -126,18 +149,18 @@ def _wait(response: httpx.Response, attempt: int) -> float | None:
             return max(int(headers["x-ratelimit-reset"]) - time.time(), 0) + 1
         if response.status_code == 429 or "rate limit" in response.text.lower():
             return 60 << attempt
-    return 1 << attempt if response.is_server_error and response.request.method != "POST" else None
+    return 1 << attempt if response.is_server_error and repeatable else None
 
 
 def _locate(checkout: Checkout) -> tuple[str, str, tuple[str, str]]:
     """The API's address, the repository, and the variables that may hold a token for that address."""
-    origin = checkout.git("config", "remote.origin.url", check=False)
-    named = repo_of(os.environ.get("GITHUB_REPOSITORY") or origin)
-    if not named:
+    origin = repo_of(checkout.git("config", "remote.origin.url", check=False)) or ""
+    given = os.environ.get("GITHUB_REPOSITORY")
+    if not (named := repo_of(given) if given else origin):
         fix = "Set GITHUB_REPOSITORY to OWNER/NAME, or give --base to review with git alone."
         raise OmniError("the remote `origin` does not name a GitHub repository", fix=fix, exit_code=USAGE)
-    *hosts, owner, name = named.split("/")
-    host, api = hosts[0] if hosts else "github.com", os.environ.get("GITHUB_API_URL", "").rstrip("/")
+    host = next((name.split("/")[0] for name in (named, origin) if name.count("/") == 2), "github.com")
+    api, repo = os.environ.get("GITHUB_API_URL", "").rstrip("/"), named.removeprefix(f"{host}/")
     if api or host == "github.com" or host.endswith(".ghe.com"):
-        return api or f"https://api.{host}", f"{owner}/{name}", ("GH_TOKEN", "GITHUB_TOKEN")
-    return f"https://{host}/api/v3", f"{owner}/{name}", ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+        return api or f"https://api.{host}", repo, ("GH_TOKEN", "GITHUB_TOKEN")
+    return f"https://{host}/api/v3", repo, ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")

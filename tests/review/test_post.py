@@ -8,7 +8,7 @@ from omni.git import Checkout
 from omni.review import github as api
 from omni.review.change import changed_files
 from omni.review.findings import Review, merged, read_answer
-from omni.review.gate import approver
+from omni.review.gate import approver, commit_status
 from omni.review.post import post
 from omni.review.report import as_text
 from tests.support.reviews import AFTER, answer, claim
@@ -98,18 +98,22 @@ def test_rate_limits_are_waited_out(github, connect, review, waits):
     result, limited = review(claim()), {"message": "You have exceeded a secondary rate limit"}
     github.faults += [
         ("GET", 502, {}),
+        ("GET", 0, None),
         ("POST", 403, limited, {"retry-after": "7"}),
         ("POST", 429, {}, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1020"}),
         ("POST", 403, limited),
     ]
     post(connect(), result)
-    assert waits == [1, 7, 21, 240] and len(github.reviews) == 1
+    assert waits == [1, 2, 7, 21, 240] and len(github.reviews) == 1
 
 
 @pytest.mark.parametrize(
     "fault, said",
     [
         (("POST", 403, {"message": "Resource not accessible by integration"}), "Set GH_TOKEN"),
+        (("GET", 404, {"message": "Not Found"}), "Check the number"),
+        (("POST", 0, None), "cannot reach"),
+        (("POST", 301, {}, {"location": "/api/v3/repos/acme/app/issues/7/comments"}), "a redirect to"),
         (("POST", 403, {}, {"retry-after": "3000"}), "Try again in 3000 seconds"),
         (("POST", 502, {}), "with 502"),
     ],
@@ -119,6 +123,48 @@ def test_what_waiting_cannot_mend_fails_at_once(github, connect, review, waits, 
     with pytest.raises(OmniError, match=said):
         post(connect(), review(claim()))
     assert not waits and not github.comments
+
+
+def test_a_refused_review_leaves_the_summary_and_a_second_run_adds_the_rest(github, connect, review):
+    pending = {"message": "Unprocessable Entity", "errors": ["User can only have one pending review per pull request"]}
+    github.faults += [("POST .*/reviews", 422, pending)] * 2
+    with pytest.raises(OmniError, match="one pending review"):
+        post(connect(), review(claim()))
+    assert "Divides by zero" in github.comments[0]["body"] and not github.reviews
+    post(connect(), review(claim()))
+    assert (len(github.comments), len(github.inline)) == (1, 1)
+
+
+def test_a_status_is_sent_again_and_names_the_permission_that_it_lacks(github, connect, waits):
+    with pytest.raises(OmniError, match="needs the permission statuses=write"), commit_status(connect()):
+        pass
+    api.os.environ["GH_TOKEN"] = "bot:statuses"
+    with commit_status(connect()):
+        github.faults += [("POST", 502, {}), ("POST", 0, None)]
+    assert [status["state"] for status in github.statuses] == ["pending", "success"] and waits == [1, 2]
+
+
+def test_a_rate_limit_does_not_make_a_persons_token_pass_for_a_bots(github, connect, review, waits):
+    post(connect(), review())
+    api.os.environ["GH_TOKEN"] = "user:maintainer"
+    github.faults.append(("GET /api/v3/user", 403, {}, {"retry-after": "5"}))
+    post(connect(), review())
+    assert [comment["user"]["login"] for comment in github.comments] == ["github-actions[bot]", "maintainer"]
+
+
+def test_a_renamed_repository_is_followed(github, connect, review):
+    github.name = "acme/renamed"
+    for _ in range(2):
+        post(connect(), review(claim()))
+    assert (len(github.comments), len(github.inline)) == (1, 1)
+    assert github.headers["user-agent"].startswith("omni/") and github.headers["x-github-api-version"] == "2022-11-28"
+
+
+def test_a_merged_pull_request_still_has_its_change(github, connect):
+    github.bare.git("update-ref", "refs/heads/main", github.head)
+    github.merged = True
+    pull = connect()
+    assert [file.path for file in changed_files(pull.checkout, pull.fetch(), pull.head)] == ["app.py"]
 
 
 def test_the_token_does_not_follow_a_link_elsewhere(github, connect):
@@ -136,14 +182,16 @@ def test_the_token_does_not_follow_a_link_elsewhere(github, connect):
         ("ssh://git@git.example.com:22/acme/app.git", "https://git.example.com/api/v3", "enterprise"),
     ],
 )
-def test_the_api_and_its_token_follow_from_origin(repo, monkeypatch, origin, url, token):
+@pytest.mark.parametrize("named", ["", "other/lib"])
+def test_the_api_and_its_token_follow_from_origin(repo, monkeypatch, origin, url, token, named):
     def send(client, request, **options):
         raise OmniError(f"{request.url} {request.headers['authorization']}")
 
     repo.git("remote", "add", "origin", origin)
     monkeypatch.setattr(api.os, "environ", repo.env | {"GH_TOKEN": "public", "GH_ENTERPRISE_TOKEN": "enterprise"})
+    api.os.environ["GITHUB_REPOSITORY"] = named
     monkeypatch.setattr(api.httpx.Client, "send", send)
-    with pytest.raises(OmniError, match=f"^{url}/repos/acme/app/pulls/7 Bearer {token}$"):
+    with pytest.raises(OmniError, match=f"^{url}/repos/{named or 'acme/app'}/pulls/7 Bearer {token}$"):
         api.PullRequest(Checkout.require(repo.root), 7, writes=True)
 
 
@@ -188,3 +236,8 @@ def test_who_may_lift_the_gate(github, connect, author, login, body, lifts):
     github.author = author
     github.say(login, body)
     assert approver(connect(), "sha256:1") == login * lifts
+
+
+def test_a_comment_that_was_edited_into_an_approval_lifts_nothing(github, connect):
+    github.say("maintainer", "Thanks").update(body="/omni approve sha256:1", updated_at="2027-01-02T00:00:00Z")
+    assert not approver(connect(), "sha256:1")

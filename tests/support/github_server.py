@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 from tests.support.repo import Repo
 
 BOT = {"login": "github-actions[bot]", "type": "Bot"}
+NOW = "2027-01-01T00:00:00Z"
 ROLES = {"owner": "admin", "maintainer": "write", "contributor": "read"}
 NOT_ACCESSIBLE = 403, {"message": "Resource not accessible by integration"}
 
@@ -23,7 +24,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         token = self.headers.get("authorization", "").removeprefix("Bearer ")
         status, answer, *headers = self.server.owner.answer(self.command, self.path, token, body)
-        data = json.dumps(answer).encode()
+        if not status:  # The connection drops.
+            return
+        self.server.owner.headers, data = self.headers, json.dumps(answer).encode()
         self.send_response(status)
         for name, value in {"content-type": "application/json", "content-length": len(data), **dict(*headers)}.items():
             self.send_header(name, str(value))
@@ -43,6 +46,7 @@ class GitHub:
         repo.git("push", "-q", "origin", "main")
         self.comments, self.reviews, self.inline, self.statuses, self.requests = [], [], [], [], []
         self.author, self.faults, self.refuses_lines, self._ids = "contributor", deque(), False, count(1)
+        self.name, self.base, self.merged = "acme/app", self.bare.git("rev-parse", "main"), False
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner, self.url = self, f"http://127.0.0.1:{self._http.server_port}/api/v3"
         self.env = {"GITHUB_API_URL": self.url, "GITHUB_REPOSITORY": "acme/app", "GH_TOKEN": "bot:pull-requests"}
@@ -79,19 +83,22 @@ class GitHub:
 
     def answer(self, method, target, token, body):
         self.requests.append((method, target, token))
-        if self.faults and self.faults[0][0] == method:
+        if self.faults and re.match(self.faults[0][0], f"{method} {target}"):
             return self.faults.popleft()[1:]
         kind, _, rest = token.partition(":")
         user = {"login": rest, "type": "User"} if kind == "user" else BOT
         if kind not in ("user", "bot"):
             return 401, {"message": "Bad credentials"}
-        path = urlsplit(target).path.removeprefix("/api/v3").removeprefix("/repos/acme/app/")
+        if self.name != "acme/app" and (rest_of_path := target.partition("/repos/acme/app/")[2]):
+            moved = {"location": f"{self.url}/repositories/1/{rest_of_path}"}
+            return 301 if method == "GET" else 307, {"message": "Moved Permanently"}, moved
+        path = re.sub("^/api/v3(/repos/acme/app/|/repositories/1/)?", "", urlsplit(target).path)
         if path == "/user":
             return NOT_ACCESSIBLE if user is BOT else (200, user)
         if method == "GET":
             return self._get(path, target)
-        if user is BOT and ("statuses" if path.startswith("statuses/") else "pull-requests") not in rest:
-            return NOT_ACCESSIBLE
+        if user is BOT and (needs := "statuses" if path.startswith("statuses/") else "pull-requests") not in rest:
+            return *NOT_ACCESSIBLE, {"x-accepted-github-permissions": f"{needs.replace('-', '_')}=write"}
         if any(len(post.get("body", "")) > 65536 for post in (body, *body.get("comments", ()))):
             return 422, {"message": "Validation Failed", "errors": ["Body is too long (maximum is 65536 characters)"]}
         return self._write(f"{method} {path}", user, body)
@@ -99,15 +106,15 @@ class GitHub:
     def _get(self, path, target):
         lists = {"issues/7/comments": self.comments, "pulls/7/reviews": self.reviews, "pulls/7/comments": self.inline}
         if path == "pulls/7":
-            about = {"title": "Count the items", "body": None, "user": {"login": self.author}}
-            return 200, about | {"head": {"sha": self.head}, "base": {"ref": "main"}}
+            about = {"title": "Count the items", "body": None, "user": {"login": self.author}, "merged": self.merged}
+            return 200, about | {"head": {"sha": self.head}, "base": {"ref": "main", "sha": self.base}}
         if (found := re.fullmatch("collaborators/(.+)/permission", path)) and found[1] in ROLES:
             return 200, {"permission": ROLES[found[1]]}
         if path not in lists:
             return 404, {"message": "Not Found"}
         query = {name: int(values[0]) for name, values in parse_qs(urlsplit(target).query).items()}
         size, page = min(query.get("per_page", 30), 100), query.get("page", 1)
-        link = {"link": f'<{self.url}/repos/acme/app/{path}?per_page={size}&page={page + 1}>; rel="next"'}
+        link = {"link": f'<{self.url}/repositories/1/{path}?per_page={size}&page={page + 1}>; rel="next"'}
         return 200, lists[path][size * (page - 1) : size * page], link if len(lists[path]) > size * page else {}
 
     def _write(self, route, user, body):
@@ -128,7 +135,7 @@ class GitHub:
         return 404, {"message": "Not Found"}
 
     def _add(self, posts, user, body):
-        posts.append(body | {"id": next(self._ids), "user": user})
+        posts.append(body | {"id": next(self._ids), "user": user, "created_at": NOW, "updated_at": NOW})
         return 201, posts[-1]
 
     def _in_diff(self, commit, comment):
