@@ -7,8 +7,9 @@ from omni.core.errors import OmniError
 from omni.core.model import Json
 from omni.core.plan import FunctionTool
 from omni.core.tools import ToolCall, ToolSpec
-from omni.tools.offer import MAX_NAME, Context, Offer, object_schema
+from omni.tools.offer import MAX_NAME, Context, Offer
 from omni.tools.sandboxed import CodeRunner
+from omni.tools.schemas import object_schema
 
 _NONE_FOUND = {
     "python": "Mark a function with `@tool`, from `omni.tools.authoring`.",

@@ -26,9 +26,10 @@ from omni.core.plan import McpServer, SandboxSpec
 from omni.core.text import one_line
 from omni.core.tools import ToolCall, ToolSpec
 from omni.sandbox.egress import Egress
-from omni.tools.offer import MAX_NAME, TIMEOUT, Context, Offer, object_schema
+from omni.tools.offer import MAX_NAME, TIMEOUT, Context, Offer
 from omni.tools.pages import page_text
 from omni.tools.sandboxed import Program
+from omni.tools.schemas import object_schema
 
 MAX_PAGES = 100
 _PRIVATE = "{} is not at a public address. If it is your own server, give it `allow_private_network: true`."

@@ -17,18 +17,6 @@ from omni.sandbox.egress import Egress
 TIMEOUT = 120.0
 MAX_NAME = 48
 """Vendors allow 64 characters, and a harness may put a prefix before the name."""
-_CHOICES = ("oneOf", "anyOf", "allOf")
-
-
-def object_schema(schema: Json) -> Json:
-    """Vendors refuse the whole request over a choice at the top of one tool's schema, so its branches are merged."""
-    properties: Json = {}
-    for branch in (branch for key in _CHOICES for branch in schema.get(key, ()) if isinstance(branch, dict)):
-        named = schema.get("$defs", {}).get(str(branch.get("$ref")).rpartition("/")[2], branch)
-        for name, part in named.get("properties", {}).items():
-            properties[name] = part if properties.get(name, part) == part else {"anyOf": [properties[name], part]}
-    kept = {key: value for key, value in schema.items() if key not in _CHOICES}
-    return kept | {"type": "object", "properties": properties | schema.get("properties", {})}
 
 
 @dataclass(frozen=True)

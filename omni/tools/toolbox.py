@@ -12,6 +12,7 @@ from omni.core.tools import OS_TOOLS, ToolCall, ToolOutput, ToolSpec
 from omni.sandbox.egress import Egress
 from omni.tools import skills
 from omni.tools.offer import Context, Offer
+from omni.tools.schemas import as_declared
 
 MAX_OUTPUT = 100_000
 _MODULES = {"function": "functions", "mcp": "mcp_servers", "builtin": "web", "terminal": "terminals"}
@@ -50,10 +51,10 @@ class Toolbox:
             raise
 
     def neutral(self, name: str, args: Json) -> ToolCall:
-        offer = self._offers.get(name)
-        if offer and offer.neutral:
-            return offer.neutral(args)
-        return ToolCall(kind=offer.spec.kind if offer else "other", name=name, args=args)
+        if not (offer := self._offers.get(name)):
+            return ToolCall(kind="other", name=name, args=args)
+        args = as_declared(args, offer.spec.parameters, offer.spec.parameters.get("$defs", {}))
+        return offer.neutral(args) if offer.neutral else ToolCall(kind=offer.spec.kind, name=name, args=args)
 
     async def call(self, call: ToolCall) -> ToolOutput:
         """Runs a call as it was judged: what `neutral` gave, or a rule's rewriting of that."""

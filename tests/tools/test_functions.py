@@ -99,6 +99,20 @@ def test_an_omnigent_file_offers_its_marked_functions_with_schemas_from_their_si
     assert list(specs["remember"].parameters["properties"]) == ["item"]
 
 
+@pytest.mark.parametrize(
+    ("tool", "given", "judged"),
+    [
+        ("word_count", {"text": "1", "json": "true"}, {"text": "1", "json": True}),
+        ("word_count", {"text": "", "json": 1, "extra": "2"}, {"text": "", "json": True, "extra": "2"}),
+        ("shift", {"span": {"start": "7"}}, {"span": {"start": 7}}),
+        ("shift", {"span": '{"start": 7.0}'}, {"span": {"start": 7}}),
+        ("shift", {"span": {"start": "seven"}}, {"span": {"start": "seven"}}),
+    ],
+)
+def test_rules_judge_the_arguments_that_the_function_gets(bench, specs, tool, given, judged):
+    assert repr(bench.toolbox.neutral(tool, given).args) == repr(judged)
+
+
 def test_arguments_are_checked_and_converted_and_state_lasts(bench, specs):
     assert bench.call("word_count", text="one two") == '{"words": 2}'
     assert bench.call("shift", span={"start": 1}) == '{"start": 2}'
