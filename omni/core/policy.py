@@ -13,7 +13,7 @@ Basis = Literal["sure", "approval", "claim", "unread"]
 not have run at all because it cannot be read."""
 
 SEPARATOR = "\n\x1e\n"
-"""Between the parts of a model request, in the one text that rules see."""
+"""Between the parts of a model request, or the edits of one call, in the one text that rules see."""
 STRICTNESS: dict[Verdict, int] = {"allow": 0, "ask": 1, "deny": 2}
 
 

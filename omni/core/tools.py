@@ -13,7 +13,7 @@ OS_TOOLS: Mapping[str, ToolKind] = {"shell": "shell", "read": "read", "write": "
 """Their arguments: shell(command, cwd?), read(path), write(path, content), edit(path, old, new)."""
 
 
-PATCHED_FILE = re.compile(r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)")
+PATCHED_FILE = re.compile(r"(?m)^[^\S\n]*+\*\*\* (?:(?:Add|Update|Delete) File|Move to):[^\S\n]*+(.*\S)")
 """In OpenAI's `apply_patch` format."""
 
 
@@ -38,6 +38,9 @@ class ToolCall(Frozen):
 
     def summary(self) -> str:
         return self.command or " ".join(self.paths) or ", ".join(f"{k}={v}" for k, v in self.args.items())
+
+    def __str__(self) -> str:
+        return self.command or f"{self.name} {self.summary()}"
 
 
 class ToolSpec(Frozen):
@@ -67,6 +70,9 @@ class VendorTool:
     """Arguments that the vendor requires and the neutral tool lacks."""
     paths: Callable[[Json], tuple[str, ...]] | None = None
     """Finds the files in the vendor's arguments, where they are not one `path`."""
+    unpack: Callable[[Json], Json] = dict
+    pack: Callable[[Json], Json] = dict
+    """From the vendor's arguments and back to them, where they differ in more than their names."""
 
 
 @dataclass(frozen=True)
@@ -107,8 +113,8 @@ class Dialect:
             return ToolCall(kind="other", name=self.own(name) or name, args=args)
         names = {theirs: ours for ours, theirs in tool.args.items()}
         # A stray argument under a neutral name must not stand in for the one that the vendor will use.
-        renamed = {names.get(k, k): v for k, v in args.items() if k in names or k not in (*tool.args, "cwd")}
-        call = ToolCall.of(tool.neutral, renamed, tool.kind)
+        kept = {k: v for k, v in tool.unpack(args).items() if k in names or k not in (*tool.args, "cwd")}
+        call = ToolCall.of(tool.neutral, {names.get(k, k): v for k, v in kept.items()}, tool.kind)
         return call.but(paths=tool.paths(args)) if tool.paths else call
 
     def vendor(self, call: ToolCall, offered: Collection[str] = ()) -> tuple[str, Json]:
@@ -118,4 +124,4 @@ class Dialect:
             names = (name for name in offered if call.name in (name, self.own(name)))
             return next(names, self.prefix.strip("*") + call.name), call.args
         tool = next((t for t in matches if t.vendor in offered), matches[0])
-        return tool.vendor, tool.defaults | {tool.args.get(k, k): v for k, v in call.args.items()}
+        return tool.vendor, tool.pack(tool.defaults | {tool.args.get(k, k): v for k, v in call.args.items()})

@@ -3,15 +3,18 @@
 import json
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from omni.core.harness import Harness, TurnConfig
 from omni.core.model import Json
+from omni.core.policy import SEPARATOR
 from omni.core.tools import Dialect, VendorTool
 from omni.harnesses import acp
 from omni.harnesses.bridge import Bridge, describe
 
 _APIS = {"chat": "openai-completions", "anthropic": "anthropic-messages", "responses": "openai-responses"}
+_EDIT = {"old": "oldText", "new": "newText"}
 _INSTALL = "npm install -g @earendil-works/pi-coding-agent pi-acp (with Node 22 or later)"
 _EXTENSION = """
 import { request } from "node:http";
@@ -32,17 +35,27 @@ export default function (pi) {
 """
 
 
-def _path(args: Json) -> tuple[str, ...]:
-    """Pi drops a leading `@`."""
-    return (str(args.get("path", "")).removeprefix("@"),)
+def _unpack(args: Json) -> Json:
+    """Pi takes several `edits` in a call: as a list, as one object, or as the JSON of either."""
+    edits = args.get("edits")
+    with suppress(ValueError, RecursionError):
+        edits = json.loads(edits) if isinstance(edits, str) else edits
+    listed = [*(edits if isinstance(edits, list) else [edits]), args]
+    whole = [edit for edit in listed if isinstance(edit, dict) and edit.keys() >= set(_EDIT.values())]
+    return {"path": args.get("path")} | {key: SEPARATOR.join(str(e[key]) for e in whole) for key in _EDIT.values()}
+
+
+def _pack(args: Json) -> Json:
+    pairs = zip(*(str(args.get(key, "")).split(SEPARATOR) for key in _EDIT.values()), strict=False)
+    return {"path": args.get("path"), "edits": [{"oldText": old, "newText": new} for old, new in pairs]}
 
 
 DIALECT = Dialect(
     (
         VendorTool("bash", "shell", "shell"),
-        VendorTool("read", "read", "read", paths=_path),
-        VendorTool("write", "write", "write", paths=_path),
-        VendorTool("edit", "edit", "write", {"old": "oldText", "new": "newText"}, paths=_path),
+        VendorTool("read", "read", "read"),
+        VendorTool("write", "write", "write"),
+        VendorTool("edit", "edit", "write", _EDIT, unpack=_unpack, pack=_pack),
     ),
     envelope=r"(?P<text>.*)\n\nCommand exited with code (?P<code>\d+)",
 )

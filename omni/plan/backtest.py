@@ -322,8 +322,7 @@ def _allowing(spec: SandboxSpec, event: EgressEvent) -> str:
 def _about(judged: Judged) -> str:
     action = judged.action
     if action.tool:
-        call = action.tool.command or f"{action.tool.name} {action.tool.summary()}"
-        return one_line(call if action.phase == "tool_call" else f"result of {call}", 300)
+        return one_line(f"{'result of ' * (action.phase != 'tool_call')}{action.tool}", 300)
     if action.phase == "llm_request":
         return f"a call to {action.model}"
     return one_line(f"{action.phase}: {action.text}", 300)

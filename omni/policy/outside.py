@@ -2,9 +2,11 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable
 from datetime import date
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from omni.core.model import Json
 from omni.core.policy import Oracle
@@ -16,6 +18,11 @@ from omni.policy.standing import Standing, today
 
 if TYPE_CHECKING:
     from omni.policy.rules import Bound
+
+_ELSEWHERE = re.compile(r"^~.*/\.\.(/|$)|/proc/(self|thread-self|\d+)/(.*/)?(cwd|root)(/|$)")
+"""Where these lead depends on the sandbox's home and processes."""
+_UNSURE = re.compile(r"file://|.*\0|.{4096}", re.S)
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 
 
 class Unanswered(Exception):
@@ -79,15 +86,15 @@ class Outside:
         os_env = self.acting.plan.os_env
         cwd = os_env.cwd if os_env else "."
         if call.kind == "shell":
-            start = posixpath.join(cwd, str(call.args.get("cwd") or call.args.get("workdir") or "."))
+            start = posixpath.join(cwd, str(call.args.get("cwd") or "."))
             line = analyse(call.command, "." if start == "./." else self.resolve(start))
             paths = tuple(map(self.resolve, line.writes))
             return call.but(paths=paths) if paths or call.paths else call, line
         if not call.paths or isinstance(call.paths, _Resolved):
             return call, None
         base = cwd if self.recorded is None else "."
-        found = (path if path.startswith("~") else posixpath.join(base, path) for path in call.paths)
-        return call.but(paths=_Resolved(map(self.resolve, found))), None
+        found = (self.resolve(reading) for path in call.paths for reading in _readings(path, base))
+        return call.but(paths=_Resolved(dict.fromkeys(found))), None
 
     def resolve(self, path: str) -> str:
         if isinstance(path, values.Unknown):
@@ -95,6 +102,8 @@ class Outside:
                 return path
             rest = path.shape[len(folder) + 1 :]
             return values.shaped(posixpath.join(self.resolve(folder), rest).removeprefix("./"), path)
+        if len(path) < 4096 and _ELSEWHERE.search(path):
+            return values.Unknown(path)
         if path.startswith("~"):
             return values.locate(path, ".")
         if path not in self._places:
@@ -110,6 +119,16 @@ class Outside:
                 self.answers[f"link {path}"] = real
             return real
         return str((self.recorded or {}).get(f"link {path}", plain))
+
+
+def _readings(path: str, base: str) -> list[str]:
+    """Each file that a harness may take a path for: some decode it, and some drop a `..` before they follow links."""
+    if _UNSURE.match(path):
+        return [values.Unknown(path)]
+    found = [path if path.startswith("~") else posixpath.join(base, path)]
+    while (plain := _ODD_SPACE.sub(" ", unquote(found[-1]))) != found[-1]:
+        found.append(plain)
+    return [*found, *(posixpath.normpath(each) for each in found if ".." in each or "/proc/" in each)]
 
 
 def _inside(path: str, root: str) -> str:

@@ -1,6 +1,7 @@
 """A tool call's life: announced by the model, judged, run, and answered with a result that rules have seen."""
 
 import asyncio
+import os
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -59,6 +60,7 @@ class Calls:
             if tool and together:  # Most harnesses would run them one after another.
                 self._started[call.id] = asyncio.create_task(self._run(tool, call.args, call.id, track))
             elif not tool and self._session.harness.capabilities.verdicts == "gateway":
+                call.args = self._pinned(call.name, call.args)
                 permission = await self.permit(call.id, call.name, call.args, track)
                 call.refusal = permission.reason
                 call.args = call.args if permission.args is None else permission.args
@@ -140,6 +142,16 @@ class Calls:
 
     def _own(self, name: str) -> OwnTool | None:
         return self.tools.get(self._dialect.own(name))
+
+    def _pinned(self, name: str, args: Json) -> Json:
+        """ACP agents drop a path's leading `@`, and look elsewhere for a file to edit. They do neither after `./`."""
+        call = self._dialect.neutral(name, args)
+        if call.kind not in ("read", "write") or (path := str(call.args.get("path", "/"))).startswith(("/", "~", "./")):
+            return args
+        missing = call.name == "edit" and not os.path.exists(self._session.driver.sandbox.cwd / path)
+        if missing or path.startswith("@"):
+            return self._dialect.vendor(call.but(args=call.args | {"path": f"./{path}"}), [name])[1]
+        return args
 
     async def _judge(self, call: ToolCall, call_id: str, track: str) -> tuple[ToolCall, str, bool]:
         turn = self._session.turn

@@ -120,8 +120,10 @@ def _subject(action: Action) -> str:
         return f"The next call to {action.model}, which newly sends:\n{action.text[-2000:]}"
     if action.phase != "tool_call" or not tool:
         return action.result or action.text
-    if tool.kind == "write" and not tool.args.keys().isdisjoint(("content", "new")):
-        old, new = str(tool.args.get("old", "")), str(tool.args.get("new", tool.args.get("content")))
+    if tool.kind == "write" and tool.name == "patch":
+        return str(tool.args.get("patch"))
+    if tool.kind == "write" and (key := "new" if tool.name == "edit" else "content") in tool.args:
+        old, new = str(tool.args.get("old", "")) * (key == "new"), str(tool.args[key])
         path = " ".join(tool.paths)
         return "\n".join(difflib.unified_diff(old.splitlines(), new.splitlines(), path, path, lineterm=""))
-    return tool.command or str(tool.args.get("patch") or f"{tool.name} {tool.summary()}")
+    return f"{tool}\n# in {tool.args['cwd']}" if tool.command and tool.args.get("cwd", ".") != "." else str(tool)

@@ -13,7 +13,7 @@ from omni.transcript.recorder import Recorder
 
 
 def _add(total: float | None, cost: float | None) -> float | None:
-    return None if total is None or cost is None else total + cost
+    return None if total is None or cost is None else round(total + cost, 10)
 
 
 class Journal:

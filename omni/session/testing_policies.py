@@ -91,7 +91,7 @@ def _actions(step: PolicyStep) -> list[Action]:
 
 def _payload(action: Action) -> str:
     if action.phase == "tool_call" and action.tool:
-        return action.tool.command or f"{action.tool.name} {action.tool.summary()}"
+        return str(action.tool)
     return action.result or action.text
 
 

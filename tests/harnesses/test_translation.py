@@ -1,10 +1,12 @@
 import asyncio
+import json
 import socket
 import subprocess
 
 import pytest
 
 from omni.core.harness import Permission
+from omni.core.policy import SEPARATOR
 from omni.core.tools import ToolCall
 from omni.harnesses import os_tools, registry
 from omni.harnesses.bridge import HOOK_COMMAND
@@ -35,7 +37,7 @@ def test_a_neutral_call_survives_every_dialect(harness):
         ("claude-sdk", "Write", {"file_path": "real", "path": "decoy"}, ("real",)),
         ("codex", "apply_patch", {"command": PATCH}, ("a", "b c", "d")),
         ("opencode", "apply_patch", {"patchText": PATCH}, ("a", "b c", "d")),
-        ("pi", "write", {"path": "@a"}, ("a",)),
+        ("codex", "apply_patch", {"command": "\xa0*** Add File: \ta\n+x"}, ("a",)),
     ],
 )
 def test_every_way_of_writing_is_a_write_of_its_files(harness, name, args, paths):
@@ -52,6 +54,28 @@ def test_a_folder_that_the_vendor_ignores_does_not_mislead_rules():
     assert registry.get("claude").dialect.neutral("Bash", {"command": "rm x", "cwd": "/tmp"}).args == {
         "command": "rm x"
     }
+
+
+ONE, TWO = {"oldText": "a", "newText": "b"}, {"oldText": "c", "newText": "d"}
+
+
+@pytest.mark.parametrize("given", [{"edits": [ONE, TWO]}, {"edits": json.dumps([ONE, TWO])}, {"edits": ONE, **TWO}])
+def test_rules_see_every_edit_of_a_call_on_pi(given):
+    dialect = registry.get("pi").dialect
+    call = dialect.neutral("edit", {"path": "f", **given})
+    assert call.args == {"path": "f", "old": f"a{SEPARATOR}c", "new": f"b{SEPARATOR}d"}
+    assert dialect.vendor(call) == ("edit", {"path": "f", "edits": [ONE, TWO]})
+
+
+@pytest.mark.parametrize("harness", ["gemini", "pi"])
+def test_an_agent_writes_no_other_file_than_the_one_that_was_judged(repo, harness):
+    paths = ["@locked/a", "%6cocked/a", f"file://{repo.root}/locked/a"]
+    steps = [{"write": {"path": path, "content": "new"}} for path in paths]
+    steps += [{"edit": {"path": path, "old": "old", "new": "new"}} for path in ("a", "free")]
+    rule = {"id": "no", "on": "tool_call", "when": 'tool.paths.exists(p, p.startsWith("locked/"))', "verdict": "deny"}
+    fixer(repo, *steps, {"say": "Done."}, rules=[rule]).write({"locked/a": "old", "free": "old"})
+    run(repo, "--harness", harness)
+    assert [(repo.root / name).read_text() for name in ("locked/a", "@locked/a", "free")] == ["old", "new", "new"]
 
 
 def test_codex_patches_and_folders_reach_rules(repo):

@@ -189,6 +189,29 @@ def test_paths_are_resolved_through_dots_and_links(tmp_path):
     assert live.engine.resolve(write("out/x")).paths == (str(tmp_path.parent / "x"),)
 
 
+@pytest.mark.parametrize(
+    ("call", "verdict"),
+    [
+        (write("%6beys/k"), "deny"),
+        (write("%252Fkeys%2Fk"), "deny"),
+        (write("far/../keys/k"), "deny"),
+        (write("~/../keys/k"), "deny"),
+        (write("~/../../../work/keys/k"), "ask"),
+        (write("/proc/self/cwd/keys/k"), "ask"),
+        (write("file:///work/keys/k"), "ask"),
+        (write("ke\0ys/k"), "ask"),
+        ("echo > /proc/self/cwd/keys/k", "ask"),
+        (ToolCall.of("shell", {"command": "echo > keys/k", "workdir": "/tmp"}), "deny"),
+        (write("docs/100%25 done.md"), "allow"),
+    ],
+)
+def test_a_path_is_judged_as_each_file_that_a_harness_may_take_it_for(tmp_path, call, verdict):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "far").symlink_to("a/b")
+    live = Live(rules(deny('tool.paths.exists(p, p.startsWith("keys/"))')), root=tmp_path, live=True)
+    assert live.verdicts(call) == [verdict]
+
+
 def test_paths_start_from_the_agents_working_directory_once():
     plan = plan_of(rules(deny('tool.paths == ["web/a"]')), os_env=OsEnv(cwd="web"))
     engine = Engine(plan, actor="", root="/work", live=False)
