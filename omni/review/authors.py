@@ -1,7 +1,7 @@
 """Whose models wrote a change, going by its transcripts and its commits' trailers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from omni.core.errors import OmniError
@@ -20,7 +20,7 @@ _WRITTEN = ("--no-show-signature", "--no-renames", "--diff-filter=AM")
 SAY_IT = "Say whose model wrote the change with --author-vendor."
 
 
-def authors(checkout: Checkout, start: str, head: str, paths: Sequence[str]) -> dict[str, str]:
+def authors(checkout: Checkout, start: str, head: str, paths: Collection[str]) -> dict[str, str]:
     """Each vendor, with the evidence for it. Empty where nothing says that a model took part."""
     log = checkout.git("log", "--no-show-signature", "--format=%B", f"{start}..{head}")
     # Not git's own trailer parser: a squash leaves trailers in the middle of a message.

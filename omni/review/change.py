@@ -113,7 +113,8 @@ def _unquoted(name: str) -> str:
 
 
 def _why_skipped(path: str, section: str, exclude: Sequence[str]) -> str:
-    if any(fnmatchcase(path, pattern) for pattern in exclude):
+    globs = [glob.removeprefix("./").rstrip("/") + inside for glob in exclude for inside in ("", "/*")]
+    if any(fnmatchcase(path, glob) for glob in globs):
         return "excluded"
     if fnmatchcase(path, "sessions/*.jsonl"):
         return "a transcript"

@@ -1,5 +1,6 @@
 """A review's result, and how it is made from models' answers: read, checked against the diff, merged and ranked."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -59,17 +60,21 @@ class _Answer(BaseModel):
 def load(path: Path) -> Review:
     try:
         return Review.model_validate_json(path.read_bytes().decode("utf-8-sig"))
-    except ValueError:
-        raise OmniError("this is not a saved review", fix="`omni review --out` makes one.", file=str(path)) from None
+    except (ValueError, OSError) as error:
+        why = error.strerror if isinstance(error, OSError) else "this is not a saved review"
+        raise OmniError(str(why), fix="`omni review --out` makes one.", file=str(path)) from None
 
 
 def read_answer(text: str, vendor: str, files: Sequence[File]) -> list[Finding]:
     """An answer that is not the JSON that was asked for is a failure, never an empty list."""
-    first = re.search(r'\{\s*"findings"', text)
+    start, *others = [found.start() for found in re.finditer(r'\{\s*"findings"', text)] or [max(text.find("{"), 0)]
+    if others:
+        raise OmniError("its answer is not a list of findings (it has more than one)")
     try:
-        answer = _Answer.model_validate_json(text[first.start() if first else text.find("{") : text.rfind("}") + 1])
-    except ValidationError as error:
-        raise OmniError(f"its answer is not a list of findings ({error.errors()[0]['msg']})") from None
+        answer = _Answer.model_validate(json.JSONDecoder().raw_decode(text, start)[0])
+    except (ValueError, RecursionError) as error:
+        why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "it is not JSON"
+        raise OmniError(f"its answer is not a list of findings ({why})") from None
     by_path = {f"{prefix}{file.path}": file for prefix in ("./", "b/", "") for file in files}
     return [_checked(claim, vendor, by_path.get(claim.path)) for claim in answer.findings]
 
@@ -80,13 +85,11 @@ def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     for new in sorted(findings, key=_rank):
         if (index := next((index for index, old in enumerate(kept) if _same(old, new)), None)) is None:
             kept.append(new)
-        else:
-            old = kept[index]
-            also = (
-                "" if (new.title, new.body) == (old.title, old.body) else f"{new.vendors[0]}: {new.title}\n{new.body}"
-            )
-            vendors = tuple(dict.fromkeys(old.vendors + new.vendors))
-            kept[index] = old.but(vendors=vendors, body=f"{old.body}\n\n{also}".strip())
+            continue
+        old, body = kept[index], kept[index].body
+        if (new.title, new.body) != (old.title, old.body):
+            body += f"\n\n{new.vendors[0]}: {new.title}\n{new.body}"
+        kept[index] = old.but(vendors=tuple(dict.fromkeys(old.vendors + new.vendors)), body=body.strip())
     return tuple(sorted(kept, key=_rank))
 
 

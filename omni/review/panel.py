@@ -1,6 +1,7 @@
 """The reviewers of a change: one for each vendor that did not write it, under one cost cap."""
 
 import asyncio
+import math
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from omni.harnesses import registry
 from omni.plan.switching import switch
 from omni.review.change import File, split
 from omni.review.findings import Finding, Review, merged, read_answer
+from omni.sandbox import powers
 from omni.session.oneshot import run_once
 from omni.session.options import Result
 
@@ -26,21 +28,38 @@ HARNESSES = {"anthropic": "claude-sdk", "openai": "openai-agents", "google": "ge
 MAX_CONTRACT = 8000
 
 
-def pick(agent: Plan, authors: Collection[str], wanted: Collection[str], scripted: bool) -> dict[str, Plan]:
+@dataclass(frozen=True)
+class Request:
+    checkout: Checkout
+    authors: Sequence[str]
+    vendors: Sequence[str]
+    exclude: Sequence[str]
+    cap: float
+    script: Script | None
+    record: bool
+    confirmed: bool
+    tell: Callable[[str], None]
+
+
+def pick(agent: Plan, authors: Collection[str], ask: Request) -> dict[str, Plan]:
     """The agent on each other vendor that can run here. Whatever its file says, it has no tools and no workspace."""
     agent = agent.but(os_env=None, tools=(), agents=(), skills=())
     own, plans, reasons = vendor_of(agent.model) or "other", {}, []
     # An agent that names its own endpoint or an unknown model stays there, unless other vendors are asked for.
     stays = own == "other" or (agent.auth and (agent.auth.base_url or agent.auth.databricks_profile))
-    for vendor in wanted or ([own] if stays else HARNESSES):
+    for vendor in ask.vendors or ([own] if stays else HARNESSES):
         try:
             if vendor in authors:
                 raise OmniError("it wrote the change")
-            plans[vendor] = _ready(agent if vendor == own else _moved(agent, vendor), vendor, scripted)
+            plans[vendor] = _ready(agent if vendor == own else _moved(agent, vendor), vendor, bool(ask.script))
         except OmniError as error:
             reasons.append(f"\n  {vendor}: {str(error).rstrip('.')}.")
-    if not plans or (wanted and reasons):
+    if not plans or (ask.vendors and reasons):
         raise OmniError(f"there is no independent reviewer.{''.join(reasons)}", exit_code=GATED)
+    for plan in plans.values():
+        if not (ask.confirmed or powers.confirmed(ask.checkout.state, plan)):
+            taken = "; ".join(powers.host_powers(plan))
+            raise OmniError(f"the reviewer {taken}", fix="To confirm that, add --yes.", exit_code=GATED)
     return plans
 
 
@@ -58,50 +77,42 @@ def _ready(plan: Plan, vendor: str, scripted: bool) -> Plan:
     return plan
 
 
-@dataclass(frozen=True)
-class Panel:
-    checkout: Checkout
-    plans: dict[str, Plan]
-    cap: float
-    script: Script | None
-    record: bool
-    tell: Callable[[str], None]
+async def hear(plans: dict[str, Plan], review: Review, files: Sequence[File], contract: str, ask: Request) -> Review:
+    """Fills in `review`. Parts go one at a time, so that each starts only if the cap has room for it."""
+    parts, template = split(files), templates().get_template("review/prompt.md")
+    contract, skipped = printable(contract[:MAX_CONTRACT].strip()), dict(review.skipped)
+    findings, problems, spent, needed = list[Finding](), dict[str, str](), 0.0, 0.0
+    for number, part in enumerate(parts, 1):
+        prompt = template.render(contract=contract, diff=part.text.strip("\n"), part=number, parts=len(parts))
+        if spent + (most := sum(_most(plan, prompt) for plan in plans.values())) > ask.cap:
+            needed += most
+            skipped |= dict.fromkeys(part.paths, "over the cost cap")
+            continue
+        ask.tell(f"Reviewing part {number} of {len(parts)} with {', '.join(review.reviewers.values())}")
+        share = (ask.cap - spent) / len(plans)
+        results = await asyncio.gather(*(_answer(plan, vendor, prompt, share, ask) for vendor, plan in plans.items()))
+        spent += sum(e.cost_usd or 0 for result in results for e in result.events if e.type == "model_call")
+        for (vendor, plan), result in zip(plans.items(), results, strict=True):
+            try:
+                if result.status != "done":
+                    raise OmniError(result.reason)
+                findings += read_answer(result.text, vendor, files)
+            except OmniError as error:
+                problems[one_line(f"{plan.model}: {error}", 400)] = "denied" if result.status == "denied" else "failed"
+                skipped |= dict.fromkeys(part.paths, f"not reviewed by {plan.model}")
+    if needed:
+        enough = f"--max-cost {math.ceil((spent + needed) * 10) / 10} should be enough"
+        problems[f"The cost cap of {dollars(ask.cap)} has no room for all of the diff: {enough}."] = "denied"
+    status = next((status for status in ("failed", "denied") if status in problems.values()), "done")
+    outcome = {"findings": merged(findings), "problems": tuple(problems), "cost_usd": round(spent, 10)}
+    return review.but(status=status, skipped=skipped, **outcome)
 
-    async def review(self, review: Review, files: Sequence[File], contract: str) -> Review:
-        """Fills in `review`. Parts go one at a time, so that each starts only if the cap has room for it."""
-        parts, template = split(files), templates().get_template("review/prompt.md")
-        contract, skipped = printable(contract[:MAX_CONTRACT].strip()), dict(review.skipped)
-        findings, problems, spent = list[Finding](), dict[str, str](), 0.0
-        for number, part in enumerate(parts, 1):
-            prompt = template.render(contract=contract, diff=part.text.strip("\n"), part=number, parts=len(parts))
-            if (left := self.cap - spent) < sum(_most(plan, prompt) for plan in self.plans.values()):
-                problems[f"The cost cap of {dollars(self.cap)} has no room for all of the diff (--max-cost)."] = (
-                    "denied"
-                )
-                skipped |= dict.fromkeys(part.paths, "over the cost cap")
-                continue
-            self.tell(f"Reviewing part {number} of {len(parts)} with {', '.join(review.reviewers.values())}")
-            results = await asyncio.gather(*(self._ask(vendor, prompt, left) for vendor in self.plans))
-            spent += sum(e.cost_usd or 0 for result in results for e in result.events if e.type == "model_call")
-            for (vendor, plan), result in zip(self.plans.items(), results, strict=True):
-                try:
-                    if result.status != "done":
-                        raise OmniError(result.reason)
-                    findings += read_answer(result.text, vendor, files)
-                except OmniError as error:
-                    status = "denied" if result.status == "denied" else "failed"
-                    problems[one_line(f"{plan.model}: {error}", 400)] = status
-                    skipped |= dict.fromkeys(part.paths, f"not reviewed by {plan.model}")
-        status = next((status for status in ("failed", "denied") if status in problems.values()), "done")
-        outcome = {"findings": merged(findings), "problems": tuple(problems), "cost_usd": round(spent, 10)}
-        return review.but(status=status, skipped=skipped, **outcome)
 
-    async def _ask(self, vendor: str, prompt: str, left: float) -> Result:
-        rule = Rule(id="max-cost", use="cost_budget", params={"max_cost_usd": left / len(self.plans)})
-        plan = self.plans[vendor]
-        plan = plan.but(policy_sets=(*plan.policy_sets, PolicySet(name="omni-review", level="session", rules=(rule,))))
-        script = self.script and self.script.agents.get(vendor, self.script)
-        return await run_once(plan, self.checkout, prompt, script=script, publish=self.record)
+async def _answer(plan: Plan, vendor: str, prompt: str, budget: float, ask: Request) -> Result:
+    rule = Rule(id="max-cost", use="cost_budget", params={"max_cost_usd": budget})
+    plan = plan.but(policy_sets=(*plan.policy_sets, PolicySet(name="omni-review", level="session", rules=(rule,))))
+    script = ask.script and ask.script.agents.get(vendor, ask.script)
+    return await run_once(plan, ask.checkout, prompt, script=script, publish=ask.record)
 
 
 def _most(plan: Plan, prompt: str) -> float:

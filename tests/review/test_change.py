@@ -49,6 +49,9 @@ def test_odd_names_renames_links_and_what_is_left_out(branch):
     branch.write(dict.fromkeys(names, "x\n") | left_out | {"big.txt": b"x\n" * 1_100_000, "new\nline": "x"})
     os.symlink("/etc/passwd", branch.root / "link")
     files = {file.path: file for file in files_of(branch, "gen/*")}
+    assert files == {
+        file.path: file for file in changed_files(Checkout.require(branch.root), "main", "HEAD", ["./gen/"])
+    }
     assert {path for path, file in files.items() if not file.skipped} == {*names, "moved app.py", "link", "new\\nline"}
     assert {path for path, file in files.items() if file.skipped} == {*left_out, "big.txt"}
     assert files["link"].commentable() == {1: "/etc/passwd"}
@@ -69,7 +72,9 @@ def test_findings_are_checked_merged_and_ranked(branch):
     files = files_of(branch)
     first = answer(claim(13, "Warning"), claim(13, "note", "Misnamed"), claim(90), claim(1, path="gone.py"))
     second = answer(claim(14, title="It divides by zero", body="Guard it.", path="b/app.py"), claim(10, title="Leak"))
-    found = merged(read_answer(f"Here {{it}} is:\n```json\n{first}\n```", "a", files) + read_answer(second, "b", files))
+    found = merged(
+        read_answer(f"Here {{it}} is:\n```json\n{first}\n```\nUse {{}}.", "a", files) + read_answer(second, "b", files)
+    )
     assert [(f.path, f.line, f.severity, f.vendors, f.in_diff) for f in found] == [
         ("app.py", 14, "blocking", ("b", "a"), True),
         ("app.py", 10, "blocking", ("b",), True),

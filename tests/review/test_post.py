@@ -218,6 +218,8 @@ def test_a_saved_review_is_posted_only_on_its_commit(github, review, tmp_path):
     assert "1 finding" in github.comments[0]["body"]
     github.repo.omni(*flags, "app.py", env=github.env, code=1)
     assert "incomplete" in github.comments[0]["body"] and "not a saved review" in github.comments[0]["body"]
+    github.repo.omni(*flags, "never-written.json", env=github.env, code=1)
+    assert "No such file" in github.comments[0]["body"]
 
 
 @pytest.mark.parametrize(

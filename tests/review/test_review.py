@@ -86,13 +86,21 @@ def test_a_reviewer_with_powers_on_the_host_needs_a_yes(repo):
 def test_uncommitted_changes_are_pointed_out(branch):
     done = branch.omni("review")
     assert done.stdout == "Nothing to review.\n" and "not committed" in done.stderr
+    assert "HEAD has no commit that main lacks" in done.stderr
+
+
+def test_a_cap_or_a_path_that_will_not_do_is_explained_before_a_model_is_paid(branch):
+    branch.commit()
+    flags = ("review", *OPENAI, "--script", script(branch))
+    assert "--max-cost 0.5 should be enough" in branch.omni(*flags, "--max-cost", 0.1, code=3).stdout
+    assert "Reviewing" not in branch.omni(*flags, "--out", "no/such.json", code=1).stderr
 
 
 @pytest.mark.parametrize(
     "args, said",
     [
         (["--post"], "needs --pr"),
-        (["--author-vendor", "OpenAI"], "Did you mean `openai`"),
+        (["--author-vendor", "OpenAI"], "is not one of `anthropic`, `openai`"),
         (["--max-cost", "nan"], "above 0"),
         (["--base", "mian"], "Did you mean `main`"),
         (["--pr", "7"], "does not name a GitHub repository"),
