@@ -19,6 +19,16 @@ spec:
         variables.containers.all(c, c.?securityContext.?runAsNonRoot.orValue(false) &&
         !c.?securityContext.?allowPrivilegeEscalation.orValue(true) &&
         c.?securityContext.?capabilities.?add.orValue([]).size() == 0)
+    - message: A session's probes and hooks name no host, since the node would call it.
+      expression: >-
+        variables.containers.all(c,
+        [c.?startupProbe, c.?readinessProbe, c.?livenessProbe, c.?lifecycle.?postStart, c.?lifecycle.?preStop]
+        .all(p, !p.?httpGet.?host.hasValue() && !p.?tcpSocket.?host.hasValue()))
+    - message: A session's Pod takes no SELinux user or role, and only a container's type.
+      expression: >-
+        (variables.containers + [object.spec]).map(c, c.?securityContext.?seLinuxOptions).all(o,
+        !o.?user.hasValue() && !o.?role.hasValue() &&
+        o.?type.orValue('container_t') in ['container_t', 'container_init_t', 'container_kvm_t', 'container_engine_t'])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -38,6 +38,7 @@ spec:
           ports: [{name: http, containerPort: 6767}]
           readinessProbe:
             httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 10  # With the default of 1, a busy server would be cut off from all its sessions.
           resources:
             requests: {cpu: "1", memory: 512Mi}
             limits: {memory: 2Gi}

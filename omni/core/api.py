@@ -215,10 +215,6 @@ class Launch(Frozen):
     url: str
     token: str
 
-    @property
-    def env(self) -> dict[str, str]:
-        return {"OMNI_RUNNER_URL": self.url, "OMNI_RUNNER_TOKEN": self.token}
-
 
 class Standing(Sent):
     ended: bool = False

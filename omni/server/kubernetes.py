@@ -11,11 +11,11 @@ from omni.core.api import Launch, Standing
 from omni.core.errors import OmniError, missing_extra
 from omni.core.model import Json
 from omni.server.kubernetes_job import SERVER_LABEL, TEMPLATE, check_template, job_for, secret_for
-from omni.server.kubernetes_states import lacks_token, say, standing_of
+from omni.server.kubernetes_states import lacks_token, last_warnings, say, standing_of
 from omni.server.settings import Settings
 
 try:
-    from omni.server.kubernetes_api import RETRY_SECONDS, Declined, Mirror, Namespace
+    from omni.server.kubernetes_api import Declined, Mirror, Namespace, log
 except ModuleNotFoundError:
     raise missing_extra("The Kubernetes client", "kubernetes") from None
 
@@ -30,11 +30,11 @@ class Jobs:
             check_template(namespace.call("GET", TEMPLATE)["template"])
             self._jobs = Mirror(namespace, "jobs", labelSelector=f"{SERVER_LABEL}={self._server}")
             self._pods = Mirror(namespace, "pods", labelSelector=f"{SERVER_LABEL}={self._server}")
-            self._refusals = Mirror(namespace, "events", fieldSelector="involvedObject.kind=Job,reason=FailedCreate")
+            self._warnings = Mirror(namespace, "events", fieldSelector="type=Warning")
         except Declined as error:
             fix = "Check --namespace, and that deploy/ is applied." if error.status else ""
             raise OmniError(error.message, fix=fix) from None
-        self._adopted = {job["metadata"]["name"] for job in self._jobs.items()}
+        self._adopted = set(self._jobs.items.copy())
         self._to_create: dict[str, Launch] = {}
         self._to_delete: set[str] = set()
         self._unmade: dict[str, Standing] = {}
@@ -42,8 +42,7 @@ class Jobs:
         self._calls: asyncio.Task[None] | None = None
 
     async def start(self, launch: Launch) -> None:
-        self._to_create[launch.name] = launch
-        self._unmade[launch.name] = Standing()
+        self._to_create[launch.name], self._unmade[launch.name] = launch, Standing()
         self._call_soon()
 
     async def stop(self, name: str) -> None:
@@ -54,14 +53,12 @@ class Jobs:
         self._call_soon()
 
     async def survey(self) -> Mapping[str, Standing]:
-        pods, refusals = defaultdict[str, list[Json]](list), defaultdict[str, list[Json]](list)
-        for pod in self._pods.items():
+        jobs, pods = self._jobs.items.copy(), defaultdict[str, list[Json]](list)
+        for pod in self._pods.items.copy().values():
             pods[pod["metadata"]["labels"].get("batch.kubernetes.io/job-name", "")].append(pod)
-        for event in self._refusals.items():
-            refusals[event["involvedObject"]["name"]].append(event)
-        jobs = {job["metadata"]["name"]: job for job in self._jobs.items()}
+        warnings = last_warnings(self._warnings.items.copy().values())
         self._stopped &= jobs.keys()
-        found = {n: standing_of(jobs[n], pods[n], refusals[n], time.time()) for n in jobs.keys() - self._stopped}
+        found = {n: standing_of(jobs[n], pods[n], warnings, time.time()) for n in jobs.keys() - self._stopped}
         for name in self._adopted & found.keys():
             if any(lacks_token(pod, name) for pod in pods[name]):
                 found[name] = Standing(ended=True, words="the server stopped before its token was stored")
@@ -81,7 +78,7 @@ class Jobs:
                     await self._create(next(iter(self._to_create.values())))
             except Declined as error:
                 self._unmade |= dict.fromkeys(self._to_create, say(f"Waiting to start. {error}"))
-                await asyncio.sleep(RETRY_SECONDS)
+                await asyncio.sleep(error.wait)
 
     async def _delete(self, name: str) -> None:
         """Its Pods and its Secret go with it."""
@@ -90,6 +87,8 @@ class Jobs:
         except Declined as error:
             if error.passing:
                 raise
+            if error.status != 404:
+                log.warning("The Job %s could not be deleted. %s", name, error)
         self._to_delete.discard(name)
 
     async def _create(self, launch: Launch) -> None:

@@ -1,7 +1,8 @@
-"""One namespace of a cluster, as plain JSON. The official client signs the requests."""
+"""One namespace of a cluster, as plain JSON. The official client signs the requests, and renews the token."""
 
 import json
 import logging
+import re
 import threading
 import time
 from typing import Any
@@ -14,16 +15,17 @@ from omni.core.errors import USAGE, OmniError
 from omni.core.model import Json
 
 log = logging.getLogger("omni")
-TIMEOUT_SECONDS, WATCH_SECONDS, RETRY_SECONDS = 30, 300, 2
+TIMEOUT_SECONDS, WATCH_SECONDS, RETRY_SECONDS, PAGE = 30, 300, 2, 500
+_QUOTA = re.compile("exceeded quota|status unknown for quota|resourcequotas")
 
 
 class Declined(OmniError):
-    """`status` is 0 when there was no answer."""
+    """`status` is 0 when there was no answer. A 401 is `passing` too, since a token is replaced as it expires."""
 
-    def __init__(self, status: int, said: str) -> None:
+    def __init__(self, status: int, said: str, retry_after: str = "") -> None:
         super().__init__(f"Kubernetes says: {said}" if status else f"Kubernetes cannot be reached: {said}")
-        self.status = status
-        self.passing = status in (0, 429) or status >= 500 or "exceeded quota" in said or "resourcequotas" in said
+        self.status, self.wait = status, max(int(retry_after) if retry_after.isdecimal() else 0, RETRY_SECONDS)
+        self.passing = status in (0, 401, 429) or status >= 500 or bool(_QUOTA.search(said))
 
 
 class Namespace:
@@ -44,12 +46,13 @@ class Namespace:
 
     def call(self, method: str, resource: str, body: Json | None = None, **query: Any) -> Json:
         try:
-            return dict(self.open(method, resource, body, TIMEOUT_SECONDS, **query).json())
+            return dict(self.open(method, resource, body, **query).json())
         except (HTTPError, ValueError) as error:
             raise Declined(0, str(error)) from None
 
-    def open(self, method: str, resource: str, body: Json | None, seconds: float, **query: Any) -> BaseHTTPResponse:
+    def open(self, method: str, resource: str, body: Json | None = None, **query: Any) -> BaseHTTPResponse:
         group = "apis/batch/v1" if resource.startswith("jobs") else "api/v1"
+        seconds = TIMEOUT_SECONDS + query.get("timeoutSeconds", 0)
         try:
             request = self._client.param_serialize(
                 method,
@@ -60,51 +63,55 @@ class Namespace:
                 auth_settings=["BearerToken"],
             )
             response: BaseHTTPResponse = self._client.call_api(*request, _request_timeout=seconds).response
-        except (HTTPError, client.ApiException) as error:
+        except (HTTPError, OSError, client.ApiException, config.ConfigException) as error:
             raise Declined(0, str(getattr(error, "reason", error))) from None
         if response.status >= 300:
             is_status = response.headers.get("content-type") == "application/json"
-            raise Declined(response.status, response.json().get("message", "") if is_status else str(response.reason))
+            said = response.json().get("message", "") if is_status else str(response.reason)
+            raise Declined(response.status, said, response.headers.get("retry-after", ""))
         return response
 
 
 class Mirror:
-    """The objects that a selector matches, kept current by a watch. While the cluster is away, the last seen hold."""
+    """The objects that a selector matches, by name. While the cluster is away, the last seen hold."""
 
     def __init__(self, namespace: Namespace, resource: str, **selector: str) -> None:
         self._namespace, self._resource, self._selector = namespace, resource, selector
-        self._list()
-        threading.Thread(target=self._follow, daemon=True).start()
+        threading.Thread(target=self._follow, args=[self._list()], daemon=True).start()
 
-    def items(self) -> list[Json]:
-        return list(self._items.values())
-
-    def _list(self) -> None:
-        listed = self._namespace.call("GET", self._resource, None, **self._selector)
-        self._items: dict[str, Json] = {item["metadata"]["name"]: _lean(item) for item in listed["items"]}
-        self._version = listed["metadata"]["resourceVersion"]
-
-    def _follow(self) -> None:
+    def _list(self) -> str:
+        """Returns the version to watch from."""
+        items, query = dict[str, Json](), self._selector | {"limit": PAGE}
         while True:
+            page = self._namespace.call("GET", self._resource, None, **query)
+            items |= {item["metadata"]["name"]: _lean(item) for item in page["items"]}
+            if not (rest := page["metadata"].get("continue")):
+                self.items = items
+                return str(page["metadata"]["resourceVersion"])
+            query["continue"] = rest
+
+    def _follow(self, version: str) -> None:
+        """However a watch ends, by its time or with a version that is too old, a new list comes before the next."""
+        while True:
+            pause = RETRY_SECONDS
             try:
-                self._watch()
-                self._list()
+                self._watch(version or self._list())
             except Exception as error:
                 log.warning("Watching %s failed, and is tried again: %s", self._resource, error)
-                time.sleep(RETRY_SECONDS)
+                pause = error.wait if isinstance(error, Declined) else pause
+            version = ""
+            time.sleep(pause)
 
-    def _watch(self) -> None:
-        query = self._selector | {"watch": "true", "resourceVersion": self._version, "timeoutSeconds": WATCH_SECONDS}
-        with self._namespace.open("GET", self._resource, None, WATCH_SECONDS + TIMEOUT_SECONDS, **query) as lines:
+    def _watch(self, version: str) -> None:
+        query = self._selector | {"watch": "true", "resourceVersion": version, "timeoutSeconds": WATCH_SECONDS}
+        with self._namespace.open("GET", self._resource, None, **query) as lines:
             for change in map(json.loads, lines):
-                if change["type"] == "ERROR":  # The version is too old, and only a new list helps.
+                if change["type"] == "ERROR":
                     return
-                item = change["object"]
-                self._version = item["metadata"]["resourceVersion"]
                 if change["type"] == "DELETED":
-                    self._items.pop(item["metadata"]["name"], None)
+                    self.items.pop(change["object"]["metadata"]["name"], None)
                 else:
-                    self._items[item["metadata"]["name"]] = _lean(item)
+                    self.items[change["object"]["metadata"]["name"]] = _lean(change["object"])
 
 
 def _lean(item: Json) -> Json:

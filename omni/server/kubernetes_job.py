@@ -11,7 +11,8 @@ from omni.sandbox.secrets import SECRET_NAME
 TEMPLATE, CONTAINER, SERVER_LABEL = "podtemplates/omni-runner", "runner", "omni/server"
 COMMAND = ("python", "-P", "-m", "omni.client.pod")
 RETRIES, KEPT_SECONDS, NO_SANDBOX = 2, 3600, os.EX_CONFIG
-_URL_LOGIN = re.compile(r"://[^/@\s]+@")
+_REFERENCE = r"\$\([^()\s]+\)"
+_SPELLED_LOGIN = re.compile(rf"://(?!([^/@\s:]*:)?{_REFERENCE}@)[^/@\s]+@")
 _FAILURE_RULES = [
     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]},
     {"action": "FailJob", "onExitCodes": {"containerName": CONTAINER, "operator": "In", "values": [NO_SANDBOX]}},
@@ -19,13 +20,14 @@ _FAILURE_RULES = [
 
 
 def check_template(template: Json) -> Json:
+    """`$(NAME)` spells nothing out: the kubelet puts that variable's value there."""
     spec = template["spec"]
     if not any(container["name"] == CONTAINER for container in spec["containers"]):
         raise OmniError(f"{TEMPLATE} has no container called `{CONTAINER}`")
     for container in (*spec["containers"], *spec.get("initContainers", ())):
         for variable in container.get("env", ()):
-            name, value = variable["name"], variable.get("value")
-            if value and (SECRET_NAME.search(name) or _URL_LOGIN.search(value)):
+            name, value = variable["name"], variable.get("value", "")
+            if (SECRET_NAME.search(name) and re.sub(_REFERENCE, "", value)) or _SPELLED_LOGIN.search(value):
                 raise OmniError(f"{TEMPLATE} spells out {name}", fix="Put it in a Secret, and use `secretKeyRef`.")
     return template
 
@@ -53,8 +55,9 @@ def secret_for(launch: Launch, job: Json) -> Json:
 
 
 def _runner(container: Json, launch: Launch) -> Json:
-    """The template may name a nearer address for the server than the one that people use."""
-    url = {"name": "OMNI_RUNNER_URL", "value": launch.url}
-    token = {"name": "OMNI_RUNNER_TOKEN", "valueFrom": {"secretKeyRef": {"name": launch.name, "key": "token"}}}
-    env = {variable["name"]: variable for variable in (url, *container.get("env", ()), token)}
+    """The template may name a nearer address for the server. Its order is kept, for the sake of `$(NAME)`."""
+    env = {variable["name"]: variable for variable in container.get("env", ())}
+    env.setdefault("OMNI_RUNNER_URL", {"name": "OMNI_RUNNER_URL", "value": launch.url})
+    token = {"secretKeyRef": {"name": launch.name, "key": "token"}}
+    env["OMNI_RUNNER_TOKEN"] = {"name": "OMNI_RUNNER_TOKEN", "valueFrom": token}
     return container | {"command": COMMAND, "env": [*env.values()], "terminationMessagePolicy": "FallbackToLogsOnError"}

@@ -1,4 +1,4 @@
-"""Where runners start. A launcher runs `python -P -m omni.client.runner` with `Launch.env`, and says how it stands."""
+"""Where runners start. A launcher runs `python -P -m omni.client.runner` for a `Launch`, and says how it stands."""
 
 import asyncio
 import subprocess

@@ -15,6 +15,8 @@ from tests.kubernetes.cluster import ACCOUNT, NAMESPACE
 from tests.support.repo import ROOT
 from tests.support.server import until
 
+PROBED = {"host": "elsewhere.example", "port": 80}
+
 
 def rights(cluster, account, namespace):
     review = {"kind": "SelfSubjectRulesReview", "spec": {"namespace": namespace}}
@@ -45,6 +47,10 @@ def test_the_server_has_few_rights_in_one_namespace_and_a_pod_has_none(cluster):
         ({}, {"privileged": True, "allowPrivilegeEscalation": True}),
         ({}, {"capabilities": {"add": ["NET_ADMIN"]}}),
         ({}, {"runAsNonRoot": False}),
+        ({}, {"seLinuxOptions": {"type": "spc_t"}}),
+        ({"securityContext": {"seLinuxOptions": {"role": "system_r"}}}, {}),
+        ({"containers": [{"name": "c", "image": "omni", "startupProbe": {"tcpSocket": PROBED}}]}, {}),
+        ({"containers": [{"name": "c", "image": "omni", "lifecycle": {"preStop": {"httpGet": PROBED}}}]}, {}),
     ],
 )
 def test_the_sessions_namespace_admits_no_pod_with_power_over_its_node(cluster, pod, container):
@@ -55,7 +61,7 @@ def test_the_sessions_namespace_admits_no_pod_with_power_over_its_node(cluster, 
         body = {"metadata": {"name": "trial"}, "spec": spec}
         return cluster.http.post(f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", json=body)
 
-    assert create({}, {}).is_success
+    assert create({}, {"seLinuxOptions": {"type": "container_engine_t", "level": "s0:c1,c2"}}).is_success
     assert "A session's" in until(lambda: create(pod, container).json().get("message"), 20)
 
 

@@ -5,7 +5,9 @@ import time
 
 import pytest
 
-from omni.server.kubernetes_job import COMMAND
+from omni.core.api import Launch
+from omni.core.errors import OmniError
+from omni.server.kubernetes_job import COMMAND, check_template, job_for
 from omni.server.kubernetes_states import standing_of
 from tests.support.server import submit, until
 
@@ -109,11 +111,59 @@ def test_a_pod_that_a_lost_node_never_confirms_as_ended_is_given_up(cluster, cli
         lambda: [p["metadata"]["name"] for p in cluster.all("pods", id) if p["status"]["phase"] == "Running"]
     )
     pod, [job] = cluster.call("DELETE", f"pods/{name}"), cluster.all("jobs", id)
-    assert not standing_of(job, [pod], [], time.time()).ended
-    overdue = standing_of(job, [pod], [], time.time() + 60)
+    assert not standing_of(job, [pod], {}, time.time()).ended
+    overdue = standing_of(job, [pod], {}, time.time() + 60)
     assert (overdue.ended, overdue.final, overdue.words) == (True, False, "its node stopped answering")
 
 
 def test_a_pod_calls_its_model_with_the_key_in_the_namespaces_secret(cluster, client, project):
     assert list(client.stream(submit(client, project).id))[-1].outcome.status == "done"
     assert cluster.model.requests[-1].headers["authorization"] == "Bearer fake-key"
+
+
+def test_a_node_that_cannot_set_the_pod_up_is_quoted(cluster, client, project):
+    """Only an event says so, as on a node whose container runtime has no user namespaces."""
+    cluster.configure(nodeName="unattended")
+    id = submit(client, project, steps=DONE).id
+    [name] = until(lambda: [pod["metadata"]["name"] for pod in cluster.all("pods", id)])
+    cluster.call(
+        "PATCH", f"pods/{name}/status", {"status": {"conditions": [{"type": "PodScheduled", "status": "True"}]}}
+    )
+    told(client, id, "The Pod is starting.")
+    event = {"metadata": {"name": name}, "involvedObject": {"kind": "Pod", "name": name, "namespace": "omni-sessions"}}
+    cluster.call(
+        "POST", "events", event | {"type": "Warning", "reason": "FailedCreatePodSandBox", "message": "no idmap"}
+    )
+    told(client, id, "The Pod cannot start: no idmap")
+    client.delete(id)
+    until(lambda: not cluster.all("jobs", id))
+    cluster.call("DELETE", f"pods/{name}", {"gracePeriodSeconds": 0})
+
+
+@pytest.mark.parametrize(("code", "final"), [(1, False), (78, True)])
+def test_a_second_container_does_not_hide_that_the_runner_has_ended(code, final):
+    runner = {"name": "runner", "state": {"terminated": {"exitCode": code, "message": "it broke"}}}
+
+    def standing(*containers):
+        status = {"phase": "Running", "containerStatuses": containers}
+        return standing_of(
+            {"status": {}}, [{"metadata": {"name": "p", "creationTimestamp": ""}, "status": status}], {}, 0
+        )
+
+    assert not standing(runner).ended
+    beside = standing(runner, {"name": "mesh", "state": {"running": {}}})
+    assert (beside.ended, beside.final) == (True, final) and "it broke" in beside.words
+
+
+def test_a_template_may_build_variables_from_those_before_them():
+    def template(**values):
+        env = [{"name": name, "value": value} for name, value in values.items()]
+        return {"spec": {"containers": [{"name": "runner", "env": env}]}}
+
+    given = {"NEAR": "a", "OMNI_RUNNER_URL": "http://$(NEAR)", "API_KEY": "$(K)", "DB": "pg://me:$(PASSWORD)@db/x"}
+    job = job_for(Launch(name="n", url="http://far", token="t"), check_template(template(**given)), "server")
+    *kept, token = job["spec"]["template"]["spec"]["containers"][0]["env"]
+    assert [(each["name"], each["value"]) for each in kept] == [*given.items()] and token["name"] == "OMNI_RUNNER_TOKEN"
+    for spelled in ({"API_KEY": "fake$(K)"}, {"DB": "pg://$(USER):fake@db/x"}, {"DB": "pg://me:fake$(P)@db/x"}):
+        with pytest.raises(OmniError, match="spells out"):
+            check_template(template(**spelled))
