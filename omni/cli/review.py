@@ -35,10 +35,9 @@ def command(
     """It reviews commits. The reviewer and its policies come from the base, and nothing of the change is run."""
     from omni.git import Checkout
     from omni.review import findings, github
-    from omni.review.panel import Request
+    from omni.review.panel import Request, review_change
     from omni.review.post import post as post_review
     from omni.review.report import as_text
-    from omni.review.run import review_change
     from omni.spec.script import load_script
 
     mistakes = {"--post needs --pr N": post and not pr, "--pr names the head, so leave out --head": pr and head}

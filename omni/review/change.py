@@ -40,12 +40,6 @@ class File:
         return {row.number: row.text for index, row in enumerate(self.rows) if row.number and index in near}
 
 
-@dataclass
-class Part:
-    paths: list[str]
-    text: str = ""
-
-
 def merge_base(checkout: Checkout, base: str, head: str) -> str:
     if found := checkout.git("merge-base", base, head, check=False):
         return found
@@ -65,16 +59,15 @@ def changed_files(checkout: Checkout, start: str, head: str, exclude: Sequence[s
     return list(files.values())
 
 
-def split(files: Sequence[File]) -> list[Part]:
-    """A file is cut only where it fills a part. Those that do come last, so that they cannot use up the cost cap."""
-    parts: list[Part] = []
+def split(files: Sequence[File]) -> list[dict[str, str]]:
+    """Parts, as text by path. Only a file that fills one is cut, and it comes last so as not to use up the cost cap."""
+    parts: list[dict[str, str]] = []
     pieces = [(file.path, list(_pieces(file))) for file in files if not file.skipped]
     for path, texts in sorted(pieces, key=lambda entry: len(entry[1]) > 1):
         for text in texts:
-            if not parts or len(parts[-1].text) + len(text) > PART_CHARACTERS:
-                parts.append(Part([]))
-            parts[-1].paths.append(path)
-            parts[-1].text += text
+            if not parts or sum(map(len, parts[-1].values())) + len(text) > PART_CHARACTERS:
+                parts.append({})
+            parts[-1][path] = text
     return parts
 
 

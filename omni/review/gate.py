@@ -28,7 +28,7 @@ def approver(pull: PullRequest, digest: str) -> str:
         # Anyone with write access can edit a comment, and it keeps its first author's name.
         unedited = comment["created_at"] == comment["updated_at"]
         if words[:3] == ["/omni", "approve", digest] and user.get("type") == "User" and unedited:
-            role = pull.call("GET", f"collaborators/{quote(user['login'], safe='')}/permission", absent=404)
+            role = pull.call("GET", f"collaborators/{quote(user['login'], safe='')}/permission", expected=404)
             if role.get("permission") in (("admin",) if user["login"] == pull.author else ("admin", "write")):
                 return str(user["login"])
     return ""

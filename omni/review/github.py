@@ -27,10 +27,6 @@ HEADERS = {
 _CUT_OFF = (httpx.ReadTimeout, httpx.ReadError, httpx.RemoteProtocolError)
 
 
-class Unprocessable(OmniError):
-    """GitHub's 422."""
-
-
 class PullRequest:
     def __init__(self, checkout: Checkout, number: int, writes: bool) -> None:
         self.checkout, self.number = checkout, number
@@ -61,9 +57,9 @@ class PullRequest:
             raise OmniError(f"origin does not have {self.head[:8]}, the head of #{self.number}", fix="Run this again.")
         return self._merged_onto or base
 
-    def call(self, method: str, path: str, body: Json | None = None, absent: int = 0) -> Any:
-        """The status `absent` is an answer too."""
-        return self._send(method, f"{self._repo}/{path}", body, absent).json()
+    def call(self, method: str, path: str, body: Json | None = None, expected: int = 0) -> Any:
+        """The `expected` error status is an answer too."""
+        return self._send(method, f"{self._repo}/{path}", body, expected).json()
 
     def each(self, path: str) -> Iterator[Json]:
         url: str | None = f"{self._repo}/{path}?per_page=100"
@@ -91,9 +87,9 @@ class PullRequest:
     @cached_property
     def _login(self) -> str:
         """Empty for a workflow's or an app's token, which GitHub does not tell who it is."""
-        return str(self._send("GET", f"{self._api}/user", absent=403).json().get("login", ""))
+        return str(self._send("GET", f"{self._api}/user", expected=403).json().get("login", ""))
 
-    def _send(self, method: str, url: str, body: Json | None = None, absent: int = 0) -> httpx.Response:
+    def _send(self, method: str, url: str, body: Json | None = None, expected: int = 0) -> httpx.Response:
         # A POST that failed halfway may have posted. Only for a status does that not matter, as the last one counts.
         repeatable = method != "POST" or url.startswith(f"{self._repo}/statuses/")
         for attempt in range(TRIES):
@@ -104,13 +100,10 @@ class PullRequest:
                 wait = 1 << attempt if repeatable and isinstance(error, _CUT_OFF) else None
             else:
                 wait = _wait(response, attempt, repeatable)
-                answered = response.is_success or (response.status_code == absent and wait is None)
+                answered = response.is_success or (response.status_code == expected and wait is None)
                 # A 301 or 302 turns a write into a GET, which succeeds.
-                if (
-                    answered
-                    and "json" in response.headers.get("content-type", "")
-                    and response.request.method == method
-                ):
+                as_sent = response.request.method == method
+                if answered and as_sent and "json" in response.headers.get("content-type", ""):
                     return response
                 failure = self._refusal(f"{method} {url}", response, wait)
             if wait is None or wait > MAX_WAIT or attempt == TRIES - 1:
@@ -127,8 +120,7 @@ class PullRequest:
         elif status in (401, 403, 404):
             fix = "Check the number. " * (status == 404) + self._fix
         said = f"a redirect to {response.url}" if response.is_success and response.history else response.text
-        kind = Unprocessable if status == 422 else OmniError
-        return kind(f"GitHub answered {request} with {status}: {one_line(said, 400)}", fix=fix)
+        return OmniError(f"GitHub answered {request} with {status}: {one_line(said, 400)}", fix=fix)
 
 
 def fetch_head(checkout: Checkout, number: int, *more: str, env: dict[str, str] | None = None) -> str:

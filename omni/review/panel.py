@@ -1,4 +1,4 @@
-"""The reviewers of a change: one for each vendor that did not write it, under one cost cap."""
+"""From two refs to a review, by each vendor that did not write the change, under one cost cap."""
 
 import asyncio
 import math
@@ -17,8 +17,10 @@ from omni.gateway import pricing
 from omni.gateway.endpoints import Endpoint, pick_wire
 from omni.git import Checkout
 from omni.harnesses import registry
+from omni.plan.diff.sides import sides
 from omni.plan.switching import switch
-from omni.review.change import File, split
+from omni.review.authors import authors
+from omni.review.change import File, changed_files, merge_base, split
 from omni.review.findings import Finding, Review, merged, read_answer
 from omni.sandbox import powers
 from omni.session.oneshot import run_once
@@ -41,7 +43,28 @@ class Request:
     tell: Callable[[str], None]
 
 
-def pick(agent: Plan, authors: Collection[str], ask: Request) -> dict[str, Plan]:
+def review_change(ask: Request, base: str | None, head: str | None, contract: str = "") -> Review:
+    checkout = ask.checkout
+    before, after = sides(checkout, base or checkout.default_branch(), head or "HEAD")
+    tip = str(after.commit)
+    start = merge_base(checkout, str(before.commit), tip)
+    if not head and checkout.git("status", "--porcelain", "--", ":!sessions"):
+        ask.tell("warning: changes that are not committed are not reviewed.")
+    if start == tip:
+        ask.tell(f"{after.name} has no commit that {before.name} lacks. To look further back, give --base.")
+    files = changed_files(checkout, start, tip, ask.exclude)
+    review = Review(status="done", base=start, head=tip, skipped={f.path: f.skipped for f in files if f.skipped})
+    if all(file.skipped for file in files):
+        return review
+    wrote = dict.fromkeys(ask.authors, "--author-vendor") or authors(checkout, start, tip, {f.path for f in files})
+    plans = _pick(before.project.resolve("reviewer"), wrote, ask)
+    reviewers = {vendor: plan.model for vendor, plan in plans.items()}
+    review = review.but(authors=wrote, reviewers=reviewers, scripted=bool(ask.script))
+    contract = contract or checkout.git("log", "--no-show-signature", "--reverse", "--format=%B", f"{start}..{tip}")
+    return asyncio.run(_hear(plans, review, files, contract, ask))
+
+
+def _pick(agent: Plan, wrote: Collection[str], ask: Request) -> dict[str, Plan]:
     """The agent on each other vendor that can run here. Whatever its file says, it has no tools and no workspace."""
     agent = agent.but(os_env=None, tools=(), agents=(), skills=())
     own, plans, reasons = vendor_of(agent.model) or "other", {}, []
@@ -49,9 +72,9 @@ def pick(agent: Plan, authors: Collection[str], ask: Request) -> dict[str, Plan]
     stays = own == "other" or (agent.auth and (agent.auth.base_url or agent.auth.databricks_profile))
     for vendor in ask.vendors or ([own] if stays else HARNESSES):
         try:
-            if vendor in authors:
+            if vendor in wrote:
                 raise OmniError("it wrote the change")
-            plans[vendor] = _ready(agent if vendor == own else _moved(agent, vendor), vendor, bool(ask.script))
+            plans[vendor] = _ready(agent, vendor, bool(ask.script))
         except OmniError as error:
             reasons.append(f"\n  {vendor}: {str(error).rstrip('.')}.")
     if not plans or (ask.vendors and reasons):
@@ -63,11 +86,9 @@ def pick(agent: Plan, authors: Collection[str], ask: Request) -> dict[str, Plan]
     return plans
 
 
-def _moved(agent: Plan, vendor: str) -> Plan:
-    return switch(agent, HARNESSES[vendor], agent.models.get(vendor) or registry.get(HARNESSES[vendor]).default_model)
-
-
 def _ready(plan: Plan, vendor: str, scripted: bool) -> Plan:
+    if (vendor_of(plan.model) or "other") != vendor:
+        plan = switch(plan, HARNESSES[vendor], plan.models.get(vendor) or registry.get(HARNESSES[vendor]).default_model)
     if (vendor_of(plan.model) or "other") != vendor:
         raise OmniError(f"{plan.model} is not known as one of its models")
     harness = registry.get(plan.harness, plan.acp)
@@ -77,16 +98,16 @@ def _ready(plan: Plan, vendor: str, scripted: bool) -> Plan:
     return plan
 
 
-async def hear(plans: dict[str, Plan], review: Review, files: Sequence[File], contract: str, ask: Request) -> Review:
+async def _hear(plans: dict[str, Plan], review: Review, files: Sequence[File], contract: str, ask: Request) -> Review:
     """Fills in `review`. Parts go one at a time, so that each starts only if the cap has room for it."""
     parts, template = split(files), templates().get_template("review/prompt.md")
     contract, skipped = printable(contract[:MAX_CONTRACT].strip()), dict(review.skipped)
     findings, problems, spent, needed = list[Finding](), dict[str, str](), 0.0, 0.0
     for number, part in enumerate(parts, 1):
-        prompt = template.render(contract=contract, diff=part.text.strip("\n"), part=number, parts=len(parts))
+        prompt = template.render(contract=contract, diff="".join(part.values()), part=number, parts=len(parts))
         if spent + (most := sum(_most(plan, prompt) for plan in plans.values())) > ask.cap:
             needed += most
-            skipped |= dict.fromkeys(part.paths, "over the cost cap")
+            skipped |= dict.fromkeys(part, "over the cost cap")
             continue
         ask.tell(f"Reviewing part {number} of {len(parts)} with {', '.join(review.reviewers.values())}")
         share = (ask.cap - spent) / len(plans)
@@ -99,7 +120,7 @@ async def hear(plans: dict[str, Plan], review: Review, files: Sequence[File], co
                 findings += read_answer(result.text, vendor, files)
             except OmniError as error:
                 problems[one_line(f"{plan.model}: {error}", 400)] = "denied" if result.status == "denied" else "failed"
-                skipped |= dict.fromkeys(part.paths, f"not reviewed by {plan.model}")
+                skipped |= dict.fromkeys(part, f"not reviewed by {plan.model}")
     if needed:
         enough = f"--max-cost {math.ceil((spent + needed) * 10) / 10} should be enough"
         problems[f"The cost cap of {dollars(ask.cap)} has no room for all of the diff: {enough}."] = "denied"

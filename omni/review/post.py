@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from omni.core.errors import OmniError
 from omni.review.findings import Finding, Review
-from omni.review.github import PullRequest, Unprocessable
+from omni.review.github import PullRequest
 from omni.review.report import comment, finding_markdown, summary_markdown
 
 MAX_INLINE = 50
@@ -20,12 +20,9 @@ def post(pull: PullRequest, review: Review) -> None:
     pull.keep_comment("omni-review", summary_markdown(review))
     if new := list(_unposted(pull, review.findings))[:MAX_NEW]:
         inline = [finding for finding in new if finding.in_diff][:MAX_INLINE]
-        try:
-            _submit(pull, inline, [finding for finding in new if finding not in inline])
-        except Unprocessable:
-            if not inline:
-                raise
-            _submit(pull, [], new)  # GitHub's diff can differ from git's, and it does not say which line it refused.
+        # GitHub's diff can differ from git's, and it does not say which line it refused.
+        if not (inline and _submit(pull, inline, [finding for finding in new if finding not in inline])):
+            _submit(pull, [], new)
 
 
 def _unposted(pull: PullRequest, findings: Sequence[Finding]) -> Iterator[Finding]:
@@ -38,14 +35,14 @@ def _unposted(pull: PullRequest, findings: Sequence[Finding]) -> Iterator[Findin
             yield finding
 
 
-def _submit(pull: PullRequest, inline: Sequence[Finding], others: Sequence[Finding]) -> None:
+def _submit(pull: PullRequest, inline: Sequence[Finding], others: Sequence[Finding]) -> bool:
     comments = [
         {"path": one.path, "line": one.line, "side": "RIGHT", "body": f"{_marker([one])}\n{finding_markdown(one)}"}
         for one in inline
     ]
     body = comment(f"{_marker(others)}\nNew findings of omni review.", others)
     review = {"commit_id": pull.head, "event": "COMMENT", "body": body, "comments": comments}
-    pull.call("POST", f"pulls/{pull.number}/reviews", review)
+    return "id" in pull.call("POST", f"pulls/{pull.number}/reviews", review, expected=422 if inline else 0)
 
 
 def _marker(findings: Sequence[Finding]) -> str:

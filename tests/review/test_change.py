@@ -61,11 +61,12 @@ def test_a_big_diff_is_split_with_no_line_lost(branch):
     lines = [f"value_{number} = {'x' * 50}" for number in range(5000)]
     branch.write({"a_big.py": "\n".join(lines), "one_line.js": "y" * 300_000, "z.py": "z = 1\n"})
     parts = split(files_of(branch))
-    whole = "".join(part.text for part in parts)
-    assert max(len(part.text) for part in parts) <= PART_CHARACTERS
+    texts = ["".join(part.values()) for part in parts]
+    whole = "".join(texts)
+    assert max(map(len, texts)) <= PART_CHARACTERS
     assert re.findall(r"(?m)^ *(\d+) \+(value.*)", whole) == [(str(n), line) for n, line in enumerate(lines, 1)]
     assert sum(map(len, re.findall("yy+", whole))) == 300_000
-    assert parts[0].paths[:2] == ["app.py", "z.py"]
+    assert list(parts[0])[:2] == ["app.py", "z.py"]
 
 
 def test_findings_are_checked_merged_and_ranked(branch):

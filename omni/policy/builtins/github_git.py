@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from omni.core.github import repo_of
@@ -24,6 +25,7 @@ _NEVER_ALIASES = (
     "revert rm show stash status submodule switch tag worktree"
 )
 _SETTINGS = r"^(remote|push|url)\."
+_INSTEAD_OF = re.compile(r"url\.(.*)\.(push)?insteadof")
 
 
 @dataclass
@@ -54,11 +56,8 @@ class Clone:
         return [(key.lower(), value) for key, _, value in pairs]
 
     def settings(self, call: GitCall) -> list[tuple[str, str]]:
-        return [
-            *(pair for pair in self._stored if pair[0] not in self.changes),
-            *self.changes.items(),
-            *call.settings.items(),
-        ]
+        stored = [(key, value) for key, value in self._stored if key not in self.changes]
+        return [*stored, *self.changes.items(), *call.settings.items()]
 
     def values(self, call: GitCall, *keys: str) -> list[str]:
         """Those of the first key that has any."""
@@ -79,15 +78,9 @@ class Clone:
             keys = [f"{branch}.pushremote", "remote.pushdefault"] * push + [f"{branch}.remote"]
             remote = ["origin", *self.values(call, *keys)][-1]
         urls = self.values(call, *[f"remote.{remote}.pushurl"] * push, f"remote.{remote}.url") or [remote]
-        rules = [
-            (old, found[1])
-            for key, old in self.settings(call)
-            if (found := re.fullmatch(r"url\.(.*)\.(push)?insteadof", key))
-        ]
-        rewritten = [[new + url[len(old) :] for old, new in rules if url.startswith(old)] or [url] for url in urls]
-        return [
-            repo_of(url) if ":" in url and not isinstance(url, Unknown) else None for urls in rewritten for url in urls
-        ]
+        rules = [(old, found[1]) for key, old in self.settings(call) if (found := _INSTEAD_OF.fullmatch(key))]
+        rewritten = ([new + url[len(old) :] for old, new in rules if url.startswith(old)] or [url] for url in urls)
+        return [repo_of(url) if ":" in url and not isinstance(url, Unknown) else None for url in chain(*rewritten)]
 
     def note(self, call: GitCall) -> None:
         given = parse(call.args, ("-b", "-B", "-c", "-C", "-m", "-t", "--orphan", "--create"))
@@ -167,16 +160,13 @@ class Push:
             return True
         mirrors = any(value.lower() not in ("false", "no", "off", "0") for value in self._configured("mirror"))
         # A refspec with no destination takes the `+` of a configured one.
-        inherits = any(
-            spec.startswith("+") for spec in self._configured("push") if any(":" not in s for s in self.refspecs)
-        )
+        bare = any(":" not in spec for spec in self.refspecs)
+        inherits = bare and any(spec.startswith("+") for spec in self._configured("push"))
         inherits |= any(NAME in shape(spec) for spec in self.refspecs) and self.clone.branch().startswith("+")
         return any_of([given, mirrors, inherits, *(starts(spec, "+") for spec in self.refspecs)])
 
     def deletes(self) -> Truth:
-        emptied = (
-            False if shape(spec).startswith(NAME) else starts(spec, ":") for spec in self.refspecs if spec != ":"
-        )
+        emptied = (starts(spec, ":") for spec in self.refspecs if spec != ":" and not shape(spec).startswith(NAME))
         return any_of([flag(self.call.args, "-d", "--delete", "--prune", "--mirror"), *emptied])
 
     def repos(self) -> list[str | None]:
@@ -191,11 +181,8 @@ class Push:
         refs: list[str | None] = ["refs/tags/*"] if tags else []
         if flag(args, "--all", "--branches", "--mirror"):
             return [*refs, "refs/heads/*"]
-        return [
-            *refs,
-            *map(self._ref, specs or ([] if flag(args, "--tags") else ["HEAD"])),
-            *[None] * any(map(splits, args)),
-        ]
+        refs += map(self._ref, specs or ([] if flag(args, "--tags") else ["HEAD"]))
+        return [*refs, None] if any(map(splits, args)) else refs
 
     def _ref(self, spec: str) -> str | None:
         source, explicit, target = spec.removeprefix("+").partition(":")
