@@ -1,5 +1,6 @@
 """Requests to a server, with its refusals as errors that a user can act on."""
 
+import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,11 +41,15 @@ class Http:
     def __init__(self, url: str, token: str) -> None:
         self.url, self.token = server_url(url), token
         self.is_local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
-        self._client = httpx.Client(base_url=f"{self.url}/v1", timeout=120, trust_env=not self.is_local)
+        verify = self.url.startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Roots are slow to load.
+        self._client = httpx.Client(base_url=f"{self.url}/v1", timeout=120, trust_env=not self.is_local, verify=verify)
 
     def call(self, method: str, path: str, body: BaseModel | Iterable[bytes] | None = None, **query: Any) -> Any:
         with self.open(method, path, body, **query) as response:
-            return response.json() if response.read() else None
+            try:
+                return response.json() if response.read() else None
+            except ValueError:
+                raise OmniError(f"{self.url} does not answer as an omni server does", fix="Check the URL.") from None
 
     def download(self, path: str, to: Path, **query: Any) -> None:
         with self.open("GET", path, **query) as response, to.open("wb") as file:

@@ -15,7 +15,7 @@ from importlib import import_module
 from omni.client.attendant import Attendant
 from omni.client.clone import Clone
 from omni.client.link import Link
-from omni.core.api import Entry, Farewell, Job, Outcome
+from omni.core.api import Entry, Farewell, Job, Orders, Outcome, Report
 from omni.core.errors import OmniError
 from omni.core.events import Event
 from omni.core.llm import MAIN
@@ -143,8 +143,10 @@ def main() -> None:
     gc.set_threshold(50_000)
     given = [os.environ.get(f"OMNI_RUNNER_{name}", "") for name in ("URL", "TOKEN")]
     if not all(given):
-        for name in _WARMED.split():
-            import_module(f"omni.{name}")
+        for name in ("httpcore", *(f"omni.{name}" for name in _WARMED.split())):
+            import_module(name)
+        for model in (Job, Orders, Report):
+            model.model_rebuild()
         if len(given := sys.stdin.readline().split()) != 2:
             return
     with scratch_folder() as scratch:

@@ -90,7 +90,7 @@ class Submission(Sent):
     """The files, where they differ from the commit's."""
     base: GitId = ""
     """The merge base with the default branch."""
-    branch: str = Field(default="main", pattern=r"^\w[\w./+-]{0,199}$")
+    branch: str = Field(default="main", pattern=r"^[^-\x00-\x20][^\x00-\x20]*$", max_length=250)
     pins: dict[GitId, GitId] = {}
     """The tree of each commit that a policy set is pinned to."""
     workspace: Short = ""

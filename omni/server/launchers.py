@@ -11,7 +11,7 @@ from typing import Protocol
 
 from omni.core.api import HostOrders, HostReport, Launch, Standing
 
-RUNNER = ("-P", "-m", "omni.client.runner")
+RUNNER, START_SECONDS = (sys.executable, "-P", "-m", "omni.client.runner"), 10
 
 
 class Launcher(Protocol):
@@ -31,16 +31,18 @@ class Processes:
     def __init__(self) -> None:
         self._running: dict[str, subprocess.Popen[bytes]] = {}
         self._spare: subprocess.Popen[bytes] | None = None
+        self._spare_due = 0.0
 
     async def start(self, launch: Launch) -> None:
         process = self._spare if self._spare and self._spare.poll() is None else self._spawn()
-        self._running[launch.name], self._spare = process, None
+        self._running[launch.name], self._spare, self._spare_due = process, None, time.monotonic() + START_SECONDS
         assert process.stdin
         with suppress(BrokenPipeError), process.stdin:
             process.stdin.write(f"{launch.url} {launch.token}\n".encode())
 
     async def survey(self) -> Mapping[str, Standing]:
-        if not (self._spare or self._running):  # Not sooner: its imports would slow a starting session.
+        # Not sooner: its imports would slow a starting session.
+        if not self._spare and (not self._running or time.monotonic() > self._spare_due):
             self._spare = self._spawn()
         codes = {name: process.poll() for name, process in self._running.items()}
         return {name: Standing() if code is None else _ended(code) for name, code in codes.items()}
@@ -53,8 +55,7 @@ class Processes:
             process.kill()
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        command = [sys.executable, *RUNNER]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
+        return subprocess.Popen(RUNNER, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
 
 
 def _ended(code: int) -> Standing:
