@@ -11,6 +11,7 @@ _ADDRESS = re.compile(
     r"(?:[a-z+]+://(?:[^/#?\\]*@)?(?P<url>[\w.-]+)(?::\d+)?/|(?:[^/@:]+@)?(?P<scp>[\w.-]+):/?|(?P<bare>[^/:]+\.[^/:]+)/)?"
     r"(?P<repo>[\w*-][\w.*-]*/[\w.*-]+?)(?:\.git)?/?"
 )
+READS = ("GET", "HEAD", "OPTIONS")
 _GITHUB = ("github.com", "www.github.com", "ssh.github.com", "api.github.com")
 
 
@@ -23,9 +24,13 @@ class Access:
     """The `refs/heads/…` or `refs/tags/…` that a write moves. Empty when it moves none, None when that is not known."""
     force: bool = False
     destructive: bool = False
+    mutation: str = ""
+    """Its name in the GraphQL API, where the proxy sees it."""
 
 
-class Limits(Frozen):
+class Limits(Frozen, extra="ignore"):
+    """A `github_policy` rule's parameters."""
+
     read_all: bool = True
     read_repos: tuple[str, ...] | None = None
     write_repos: tuple[str, ...] | None = None
@@ -33,11 +38,7 @@ class Limits(Frozen):
     allow_destructive: bool = False
     deny_tag_push: bool = True
     deny_force_push: bool = True
-
-    @staticmethod
-    def of(params: Json | None) -> "Limits":
-        """From a `github_policy` rule's parameters."""
-        return Limits.model_validate({k: v for k, v in (params or {}).items() if k in Limits.model_fields})
+    graphql_mutations: tuple[str, ...] | None = None
 
     def refusal(self, access: Access) -> str:
         """Why this is not allowed, whatever its unknown parts turn out to be. Empty when it may be."""
@@ -45,6 +46,8 @@ class Limits(Frozen):
             readable = (*(self.read_repos or ()), *(self.write_repos or ()))
             allowed = self.read_all or access.repo is None or _listed(access.repo, readable)
             return "" if allowed else f"{access.repo} is not in read_repos."
+        if access.mutation and self.graphql_mutations is not None and access.mutation not in self.graphql_mutations:
+            return f"{access.mutation} is not in graphql_mutations."
         if access.force and self.deny_force_push:
             return "Force pushes are not allowed."
         if access.destructive and not self.allow_destructive:
@@ -76,28 +79,35 @@ def repo_of(address: str) -> str | None:
     return found["repo"] if host in (None, *_GITHUB) else f"{host}/{found['repo']}"
 
 
-def api_access(method: str, path: str, fields: Json) -> Access:
+def api_accesses(method: str, path: str, fields: Json) -> list[Access]:
     """What a request to the REST or GraphQL API does. `path` is normalised; `fields` are those of its body."""
-    path = path.partition("?")[0].strip("/").removeprefix("api/v3/")
-    if path in ("graphql", "api/graphql"):
-        return Access(None, write=re.search(r"\bmutation\b", str(fields.get("query", "mutation"))) is not None)
+    path = re.sub(r"^api/(v3/|uploads/)?", "", path.partition("?")[0].strip("/"))
+    if path == "graphql":
+        return [Access(None, write=re.search(r"\bmutation\b", str(fields.get("query", "mutation"))) is not None)]
     found = re.fullmatch(r"repos/([^/]+/[^/]+)/?(.*)", path)
     repo, rest = (repo_of(found[1]), found[2]) if found and ".." not in path.split("/") else (None, "")
-    if method.upper() in ("GET", "HEAD", "OPTIONS"):
-        return Access(repo)
-    ref: str | None = ""
-    if rest.startswith("git/refs"):
-        ref = rest.removeprefix("git/") if rest != "git/refs" else str(fields.get("ref", "")) or None
-    elif rest.startswith("contents/") or rest in ("merges", "merge-upstream"):
-        ref = f"refs/heads/{branch}" if (branch := fields.get("base" if rest == "merges" else "branch")) else None
-    elif named := re.fullmatch(r"branches/(.+?)/(rename|protection.*)", rest):
-        ref = f"refs/heads/{named[1]}"
-    elif re.fullmatch(r"pulls/\d+/(merge|update-branch)", rest):
-        ref = None
-    elif rest == "releases":
-        ref = f"refs/tags/{fields.get('tag_name', '')}"
+    if method.upper() in READS:
+        return [Access(repo)]
     force = rest.startswith("git/refs") and str(fields.get("force", False)).lower() != "false"
-    return Access(repo, True, ref, force, destructive=method.upper() == "DELETE")
+    return [Access(repo, True, ref, force, destructive=method.upper() == "DELETE") for ref in _moved(rest, fields)]
+
+
+def _moved(path: str, fields: Json) -> list[str | None]:
+    """The refs that a write to this path of a repository moves."""
+
+    def branch(field: str) -> str | None:
+        return f"refs/heads/{fields[field]}" if fields.get(field) else None
+
+    if path.startswith("git/refs"):
+        return [path.removeprefix("git/") if path != "git/refs" else str(fields.get("ref", "")) or None]
+    if path.startswith("contents/") or path in ("merges", "merge-upstream"):
+        return [branch("base" if path == "merges" else "branch")]
+    if named := re.fullmatch(r"branches/(.+?)/(rename|protection.*)", path):
+        return [f"refs/heads/{named[1]}", branch("new_name") if path.endswith("/rename") else ""]
+    publishes_draft = re.fullmatch(r"releases/\d+", path) and str(fields.get("draft")).lower() == "false"
+    if path == "releases" or publishes_draft:
+        return [f"refs/tags/{fields.get('tag_name', '')}"]
+    return [None if re.fullmatch(r"pulls/\d+/(merge|merge-async|update-branch)", path) else ""]
 
 
 def _listed(repo: str, names: Sequence[str]) -> bool:

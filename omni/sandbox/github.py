@@ -10,52 +10,45 @@ from urllib.parse import parse_qsl, unquote
 from mitmproxy.http import Request
 
 from omni.core.egress import split_host
-from omni.core.github import Access, Limits, api_access, repo_of
+from omni.core.github import READS, Access, Limits, api_accesses, repo_of
 from omni.core.model import Json
-from omni.core.plan import Plan
-from omni.core.policy import Rule
 from omni.sandbox.egress import Denied, Egress
 from omni.sandbox.graphql import mutation_access
 
 _API = ("api.github.com", "uploads.github.com")
 _FILES = ("github.com", "www.github.com", "codeload.github.com", "raw.githubusercontent.com")
 _GIT = re.compile(r"/(.+?)/(info/refs|git-upload-pack|git-receive-pack|info/lfs/.*)")
+_RELEASE_ASSET = re.compile(r"(/api/uploads)?/repos/[^/]+/[^/]+/releases/\d+/assets")
 _COMMAND = re.compile(r"[0-9a-f]{40,64} ([0-9a-f]{40,64}) (refs/[^\s\0]+)")
-_READS = ("GET", "HEAD", "OPTIONS")
-
-
-def rules_of(plan: Plan | None) -> list[tuple[str, Rule]]:
-    """A rule gated by `when` or `condition` depends on the session's state, and is left to the policy engine."""
-    rules = ((policy_set, rule) for policy_set in (plan.policy_sets if plan else ()) for rule in policy_set.rules)
-    return [
-        (f"{policy_set.name}/{rule.id}", rule)
-        for policy_set, rule in rules
-        if rule.use.rpartition(".")[2] == "github_policy" and not (rule.when or rule.condition)
-    ]
 
 
 class GitHubRequest:
     def __init__(self, egress: Egress, request: Request, host: str) -> None:
-        self.egress, self.request, self.rules = egress, request, rules_of(egress.plan)
+        self.egress, self.request = egress, request
+        # A rule gated by `when` or `condition` depends on the session's state, and is left to the policy engine.
+        self.rules = [
+            (f"{policy_set.name}/{rule.id}", rule)
+            for policy_set in (egress.plan.policy_sets if egress.plan else ())
+            for rule in policy_set.rules
+            if rule.use.rpartition(".")[2] == "github_policy" and not (rule.when or rule.condition)
+        ]
         path, _, self.query = request.path.partition("?")
         self.method, self.name = request.method, split_host(host)[0]
         self.path = re.sub("/+", "/", unquote(path)).rstrip("/")
         kinds = {binding.type for binding in egress.credentials.bound(host)}
-        self.api = self.name in _API or ("gh_basic" in kinds and self._looks_like_api())
+        like_api = self.name.startswith(("api.", "uploads.")) or self.path.startswith("/api/")
+        self.api = self.name in _API or ("gh_basic" in kinds and like_api and self.name not in _FILES)
         self.github = self.api or self.name in _FILES or bool(kinds & {"gh_basic", "git_https"})
         self.git = None if self.api else _GIT.fullmatch(self.path)
         self.pushes = bool(self.git and self.git[2] == "git-receive-pack")
 
-    def _looks_like_api(self) -> bool:
-        return self.name not in _FILES and (self.name.startswith("api.") or self.path.startswith("/api/"))
-
     @property
     def needs_body(self) -> bool:
-        if not self.rules or self.method in _READS:
+        if not self.rules or self.method in READS:
             return False
         if self.git:
             return self.pushes or self.git[2] == "info/lfs/objects/batch"
-        return self.api and self.name != "uploads.github.com"
+        return self.api and not _RELEASE_ASSET.fullmatch(self.path)
 
     async def check(self, *, whole: bool) -> None:
         """Of a long body only the start is here, which is enough for a push: its commands come first."""
@@ -68,7 +61,7 @@ class GitHubRequest:
         except (ValueError, RecursionError):
             raise Denied("github_policy: The request's body cannot be read", rule=self.rules[0][0]) from None
         for name, rule in self.rules:
-            limits = Limits.of(rule.params)
+            limits = Limits.model_validate(rule.params or {})
             if reason := next(filter(None, (self._refusal(limits, access) for access in accesses)), ""):
                 raise Denied(f"github_policy: {reason.rstrip('.')}", rule=name)
 
@@ -76,10 +69,12 @@ class GitHubRequest:
         """A repository of the plan's own GitHub Enterprise host may be listed with that host or without."""
         if access.ref is None and not limits.write_branches:
             access = replace(access, ref="")
-        spellings = [replace(access, repo=repo_of(f"https://{self.name}/{access.repo}"))] if access.repo else []
+        site = re.sub(r"^(api|uploads)\.", "", self.name) if self.api else self.name
+        hosts = dict.fromkeys((site, self.name)) if access.repo else ()
+        spellings = [replace(access, repo=repo_of(f"https://{host}/{access.repo}")) for host in hosts]
         spellings += [access] if self.github or not access.repo else []
         reasons = [limits.refusal(spelling) or limits.doubt(spelling) for spelling in spellings]
-        hint = " Use the REST API, whose paths name it." if self.path.endswith("/graphql") and not access.repo else ""
+        hint = " Use a REST path that starts with repos/OWNER/NAME." if self.api and not access.repo else ""
         return reasons[-1] + hint if all(reasons) else ""
 
     async def _accesses(self, body: bytes) -> list[Access]:
@@ -87,8 +82,8 @@ class GitHubRequest:
             return await self._of_api(_fields(body))
         if self.git:
             return list(self._of_git(repo_of(self.git[1]), self.git[2], body))
-        if self.github and (self.name in _FILES or self.method not in _READS):
-            return [Access(repo_of("/".join(self.path.split("/")[1:3])), write=self.method not in _READS)]
+        if self.github and (self.name in _FILES or self.method not in READS):
+            return [Access(repo_of("/".join(self.path.split("/")[1:3])), write=self.method not in READS)]
         return []
 
     async def _of_api(self, fields: Json) -> list[Access]:
@@ -98,7 +93,7 @@ class GitHubRequest:
                 return [access]
         # The API takes a field from either place.
         query = dict(parse_qsl(self.query))
-        return [api_access(self.method, self.path, merged) for merged in (fields | query, query | fields)]
+        return [one for both in (fields | query, query | fields) for one in api_accesses(self.method, self.path, both)]
 
     def _of_git(self, repo: str | None, service: str, body: bytes) -> Iterator[Access]:
         if self.pushes:
@@ -106,7 +101,7 @@ class GitHubRequest:
             yield from (Access(repo, True, ref, destructive=not new.strip("0")) for new, ref in _updates(body))
         elif "git-receive-pack" in unquote(self.query):
             yield Access(repo, write=True)
-        elif service.startswith("info/lfs/") and self.method not in _READS:
+        elif service.startswith("info/lfs/") and self.method not in READS:
             yield Access(repo, write=_fields(body).get("operation") != "download")
         elif self.github:
             yield Access(repo)

@@ -8,12 +8,13 @@ from omni.core.github import Access, repo_of
 from omni.core.model import Json
 from omni.sandbox.egress import Egress
 
-_MERGES = "mergePullRequest enablePullRequestAutoMerge"
+_MOVE_A_BRANCH = "mergePullRequest enablePullRequestAutoMerge updatePullRequestBranch"
 _TARGETS = {
     "repositoryId": "createPullRequest createIssue",
     "pullRequestId": "updatePullRequest closePullRequest reopenPullRequest requestReviews addPullRequestReview "
-    f"markPullRequestReadyForReview convertPullRequestToDraft disablePullRequestAutoMerge {_MERGES}",
-    "issueId": "closeIssue reopenIssue",
+    "markPullRequestReadyForReview convertPullRequestToDraft disablePullRequestAutoMerge requestReviewsByLogin "
+    + _MOVE_A_BRANCH,
+    "issueId": "closeIssue reopenIssue updateIssueIssueType",
     "id": "updateIssue updateIssueComment",
     "subjectId": "addComment",
     "labelableId": "addLabelsToLabelable removeLabelsFromLabelable",
@@ -44,4 +45,4 @@ async def mutation_access(egress: Egress, url: str, headers: Mapping[str, str], 
         repo = repo_of(node.get("repository", node)["nameWithOwner"])
     except (httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError):
         return None
-    return Access(repo, write=True, ref=None if name in _MERGES.split() else "")
+    return Access(repo, write=True, ref=None if name in _MOVE_A_BRANCH.split() else "", mutation=name)

@@ -17,6 +17,7 @@ import pytest
 
 from omni.core.plan import Credential, Plan, SecretSource
 from omni.core.policy import PolicySet, Rule
+from tests.support.github_server import graphql
 from tests.support.repo import Repo
 
 PIP = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"), Path("/usr/lib/python3/dist-packages"))
@@ -149,42 +150,16 @@ def test_a_long_body_is_checked_by_its_start_only_if_it_is_a_push(rig, web, remo
 
 @pytest.fixture
 def mutations(web, remote):
-    """The mutations that reached a GraphQL API which knows the node `R_name` of each repository, and its `PR_name`."""
+    """The mutations that reached the GraphQL API."""
     sent, git = [], web.app
-
-    def app(request):
-        if request.path != "/graphql":
-            return git(request)
-        assert request.headers["Authorization"] == f"token {TOKEN}"
-        query, variables = (json.loads(request.body).get(key) for key in ("query", "variables"))
-        if "mutation" in query:
-            sent.append(re.findall(r"(\w+)\(input:", query)[0])
-            pull = {"pullRequest": {"id": "PR_app", "url": "https://github.com/acme/app/pull/1"}}
-            data = {sent[-1]: pull} if sent[-1] == "createPullRequest" else {}
-        elif not variables:
-            data = {}
-        elif "id" in variables:
-            kind, _, name = variables["id"].partition("_")
-            found = {"nameWithOwner": f"acme/{name}"}
-            data = {"node": {"R": found, "PR": {"repository": found}}.get(kind)}
-        elif "pullRequests(" in query:
-            data = {"repository": {"pullRequests": {"nodes": []}}}
-        elif "pullRequest(" in query:
-            found = {"id": f"PR_{variables['repo']}", "number": 1, "state": "OPEN", "mergeStateStatus": "CLEAN"}
-            data = {"repository": {"pullRequest": found}}
-        else:
-            found = {"id": f"R_{variables['name']}", "name": variables["name"], "owner": {"login": "acme"}}
-            data = {"repository": found | {"defaultBranchRef": {"name": "main"}, "viewerPermission": "WRITE"}}
-        return 200, {"Content-Type": "application/json"}, json.dumps({"data": data}).encode()
-
-    web.app = app
+    web.app = lambda request: graphql(request, TOKEN, sent) if request.path == "/graphql" else git(request)
     return sent
 
 
 def test_gh_opens_a_pull_request_and_comments_only_where_it_may_write(rig, mutations):
     box = rig(*GITHUB, credentials=GH, plan=limited(write_repos=["acme/app"], write_branches=["fix/*"]))
     out = box.ok("gh pr create -R acme/app -H fix/a -t Fix -b Why; gh pr comment -R acme/app 1 -b Hi")
-    assert "https://github.com/acme/app/pull/1" in out
+    assert "https://github.com/acme/app/pull/2" in out
     denied = box.run("""
         gh pr create -R acme/other -H fix/a -t Fix -b Why; gh pr comment -R acme/other 1 -b Hi
         gh pr merge -R acme/app 1 --squash""")
@@ -227,6 +202,9 @@ def test_github_policy_holds_on_the_api(rig, web, remote):
         "repos/acme/app/contents/a -X PUT -f message=x": "403",
         "repos/acme/app/git/refs/heads/fix/a -X PATCH -F force=true": "403",
         "repos/acme/app -X DELETE": "403",
+        "repos/acme/app/pulls/1/merge-async -X PUT": "403",
+        "repos/acme/app/branches/fix/a/rename -f new_name=release": "403",
+        "repos/acme/app/releases/1 -X PATCH -F draft=false": "403",
         "repositories/42/issues -f title=x": "403",
         "graphql -f query=mutation{x}": "403",
     }
@@ -234,6 +212,25 @@ def test_github_policy_holds_on_the_api(rig, web, remote):
     box = rig(*GITHUB, credentials=GH, plan=plan)
     out = box.run("\n".join(f"gh api -i {call} 2>/dev/null | grep -oP '^HTTP/1.1 \\K\\d+'" for call in calls)).out
     assert dict(zip(calls, out.split(), strict=True)) == calls and len(web.requests) == 3
+
+
+def test_lfs_and_an_enterprise_hosts_api_and_uploads_are_held_to_the_repositories(rig, web, monkeypatch):
+    monkeypatch.setenv("PAT", TOKEN)
+    calls = {
+        """git.test/api/uploads/repos/acme/app/releases/1/assets -d binary""": "200",
+        """git.test/api/uploads/repos/acme/other/releases/1/assets -d binary""": "403",
+        """api.test/repos/acme/lib/issues -d '{}'""": "200",
+        """git.test/acme/other.git/info/lfs/objects/batch -d '{"operation": "download"}'""": "200",
+        """git.test/acme/other.git/info/lfs/objects/batch -d '{"operation": "upload"}'""": "403",
+        """git.test/acme/app.git/info/lfs/locks/verify -d '{}'""": "200",
+    }
+    login, plan = (
+        GH[0].but(targets=("git.test", "api.test")),
+        limited(write_repos=["acme/app", "https://test/acme/lib"]),
+    )
+    box = rig("* git.test/**", "* api.test/**", credentials=(login,), plan=plan)
+    out = box.ok("\n".join(f"curl -s -o /dev/null -w '%{{http_code}} ' https://{call}" for call in calls))
+    assert dict(zip(calls, out.split(), strict=True)) == calls
 
 
 @pytest.mark.parametrize("body", ["-001", "0002", "zzzz", "0010push-cert\\0x\\n0000", "0032short"])

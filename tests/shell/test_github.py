@@ -1,6 +1,6 @@
 import pytest
 
-from omni.core.github import Access, Limits, api_access, repo_of
+from omni.core.github import Access, Limits, api_accesses, repo_of
 from omni.core.tools import ToolCall
 
 
@@ -73,6 +73,51 @@ def test_git_and_gh_are_held_to_the_listed_repositories_and_branches(judge, verd
     assert {line: judge(line) for line in lines} == dict.fromkeys(lines, verdict)
 
 
+GH = {
+    "gh repo edit other/app -h https://example.com": "deny",
+    "gh repo edit -d Text acme/app": "allow",
+    "gh repo delete -h": "allow",
+    "gh label clone acme/app -R docs/site": "deny",
+    "gh release new v2": "deny",
+    "gh release edit v2 --draft=false": "deny",
+    "gh release edit v2 -n Text": "allow",
+    "gh release verify v2 -R docs/site": "allow",
+    "gh secret remove KEY": "deny",
+    "gh secret set KEY --org acme": "ask",
+    "gh issue close 1 -R docs/site -c https://github.com/acme/app/pull/2": "deny",
+    "gh pr close 1 --comment https://github.com/docs/site/pull/2": "allow",
+    "gh pr merge 1 -r -R other/app": "deny",
+    "gh pr close 1 --delete-branch=true": "deny",
+    "gh pr comment 1 --delete-last": "deny",
+    "gh pr merge -A a@example.com https://github.com/other/app/pull/1": "deny",
+    "gh workflow run ci --json -R other/app": "deny",
+    "gh repo edit --template other/app": "deny",
+    "gh pr revert 1": "ask",
+    "gh issue transfer 1 docs/site": "deny",
+    "gh issue develop 1 -n release": "deny",
+    "gh issue develop 1 -n agent/a": "allow",
+    "gh issue develop 1 -n agent/a --branch-repo docs/site": "deny",
+    "gh issue develop 1 -l -R docs/site": "allow",
+    "gh repo deploy-key list -R docs/site": "allow",
+    "gh repo deploy-key add key.pub -R docs/site": "deny",
+    "gh repo autolink delete 1": "deny",
+    "gh repo read-file src/a.py": "allow",
+    "gh discussion view 1": "allow",
+    "gh co 1": "allow",
+    "gh rs check main -R docs/site": "allow",
+    "gh api --cache 1h repos/acme/app/pulls": "allow",
+    "gh api -X PUT repos/acme/app/pulls/1/merge-async": "ask",
+    "gh api repos/acme/app/branches/agent/a/rename -f new_name=release": "deny",
+    "gh api repos/acme/app/branches/agent%2Fa/rename -f new_name=agent/b": "allow",
+    "gh api -X PATCH repos/acme/app/releases/1 -F draft=false": "deny",
+    "gh api -X PATCH 'repos/{owner}/{repo}/git/refs/heads/{branch}' -f sha=1": "ask",
+}
+
+
+def test_ghs_aliases_flags_and_second_repositories_are_read_as_gh_reads_them(judge):
+    assert {line: judge(line) for line in GH} == GH
+
+
 def test_a_remotes_push_url_and_the_branchs_upstream_count(judge, repo):
     repo.git("config", "push.default", "upstream")
     repo.git("config", "branch.agent/fix.merge", "refs/heads/main")
@@ -101,6 +146,8 @@ def test_the_recorded_answers_hold_no_password_and_decide_again_without_the_disk
         ("github__create_pull_request", {"owner": "acme", "repo": "app", "base": "main"}, "allow"),
         ("github__merge_pull_request", {"owner": "acme", "repo": "app"}, "ask"),
         ("github__delete_file", {"owner": "acme", "repo": "app", "branch": "agent/a"}, "deny"),
+        ("github__label_write", {"owner": "acme", "repo": "app", "method": "delete"}, "deny"),
+        ("github__pull_request_review_write", {"owner": "acme", "repo": "app", "method": "delete_pending"}, "allow"),
         ("github__a_new_tool", {"repository": "docs/site"}, "deny"),
         ("tracker__create_issue", {"repo": "a/b"}, "allow"),
     ],
@@ -130,9 +177,9 @@ def test_a_repository_is_named_by_the_host_that_git_would_reach(address, repo):
 
 
 def test_the_api_is_read_as_accesses():
-    moved = api_access("PATCH", "/repos/o/r/git/refs/heads/main", {"force": True})
+    (moved,) = api_accesses("PATCH", "/repos/o/r/git/refs/heads/main", {"force": True})
     assert moved == Access("o/r", write=True, ref="refs/heads/main", force=True)
-    limits = Limits.of({"write_repos": ["o/*"], "write_branches": ["a"], "deny_reason": "No."})
-    assert not limits.refusal(api_access("POST", "/repos/o/r/issues", {}))
+    limits = Limits(write_repos=["o/*"], write_branches=["a"], deny_reason="No.")
+    assert not limits.refusal(*api_accesses("POST", "/repos/o/r/issues", {}))
     assert limits.refusal(Access("example.com/o/r", write=True))
-    assert limits.doubt(api_access("PUT", "/repos/o/r/contents/file", {}))
+    assert limits.doubt(*api_accesses("PUT", "/repos/o/r/contents/file", {}))

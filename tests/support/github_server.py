@@ -16,6 +16,31 @@ ROLES = {"owner": "admin", "maintainer": "write", "contributor": "read"}
 NOT_ACCESSIBLE = 403, {"message": "Resource not accessible by integration"}
 
 
+def graphql(request, token, mutations):
+    """What `gh pr` asks of GraphQL. Each repository is the node `R_name`, and has the pull request `PR_name`."""
+    assert request.headers["Authorization"] == f"token {token}"
+    query, variables = (json.loads(request.body).get(key) for key in ("query", "variables"))
+    if "mutation" in query:
+        mutations.append(name := re.findall(r"(\w+)\(input:", query)[0])
+        pull = {"pullRequest": {"id": "PR_app", "url": "https://github.com/acme/app/pull/2"}}
+        data = {name: pull} if name == "createPullRequest" else {}
+    elif not variables:
+        data = {}
+    elif "id" in variables:
+        kind, _, name = variables["id"].partition("_")
+        found = {"nameWithOwner": f"acme/{name}"}
+        data = {"node": {"R": found, "PR": {"repository": found}}.get(kind)}
+    elif "pullRequests(" in query:
+        data = {"repository": {"pullRequests": {"nodes": []}}}
+    elif "pullRequest(" in query:
+        found = {"id": f"PR_{variables['repo']}", "number": 1, "state": "OPEN", "mergeStateStatus": "CLEAN"}
+        data = {"repository": {"pullRequest": found}}
+    else:
+        found = {"id": f"R_{variables['name']}", "name": variables["name"], "owner": {"login": "acme"}}
+        data = {"repository": found | {"defaultBranchRef": {"name": "main"}, "viewerPermission": "WRITE"}}
+    return 200, {"Content-Type": "application/json"}, json.dumps({"data": data}).encode()
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *args):
         pass

@@ -24,18 +24,18 @@ def _repo(name: str) -> str:
 
 
 type Repos = tuple[Annotated[str, AfterValidator(_repo)], ...]
+type Branches = Annotated[tuple[str, ...], AfterValidator(lambda names: names or None)]
 
 
 class GitHub(Params):
     read_all: Annotated[bool, Tighter.FALSE] = True
     read_repos: Annotated[Repos, Tighter.FEWER] = ()
     write_repos: Annotated[Repos, Tighter.FEWER] = ()
-    write_branches: Annotated[
-        Annotated[tuple[str, ...], AfterValidator(lambda names: names or None)] | None, Tighter.FEWER
-    ] = None
+    write_branches: Annotated[Branches | None, Tighter.FEWER] = None
     allow_destructive: Annotated[bool, Tighter.FALSE] = False
     deny_tag_push: Annotated[bool, Tighter.TRUE] = True
     deny_force_push: Annotated[bool, Tighter.TRUE] = True
+    graphql_mutations: Annotated[tuple[str, ...] | None, Tighter.FEWER] = None
     mcp_tool_prefixes: Annotated[tuple[str, ...], Tighter.MORE] = ()
     shell_tools: Annotated[tuple[str, ...], Tighter.NEITHER] = ()
     deny_reason: Wording = ""
@@ -44,7 +44,7 @@ class GitHub(Params):
 @builtin(GitHub, "tool_call")
 def github_policy(ctx: Context, params: GitHub) -> Ruling | None:
     """Limit the repositories and branches that git, gh and GitHub's MCP server may read and write."""
-    limits, doubts = Limits.of(dict(params)), []
+    limits, doubts = Limits(**dict(params)), []
     for access in _accesses(ctx, params):
         if isinstance(access, Access) and (refusal := limits.refusal(access)):
             return Ruling("deny", f"{params.deny_reason} {refusal}".strip())
