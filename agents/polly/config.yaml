@@ -22,7 +22,9 @@ tools:
             - POST github.com/*/*/git-upload-pack
             - POST github.com/*/*/git-receive-pack
             - GET api.github.com/repos/**
+            - GET api.github.com/repositories/**    # A list's later pages, and a renamed repository.
             - POST api.github.com/repos/*/*/pulls
+            - POST api.github.com/graphql           # For `gh pr`. crew.yaml limits what it may write.
           credential_proxy:
             - type: gh_basic
               # With no login the workers still start, and their work stays on local branches.

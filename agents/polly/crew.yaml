@@ -8,15 +8,12 @@ rules:
     verdict: deny
     reason: A person merges.
 
-  - id: pull-request-by-rest
-    on: tool_call
-    when: runs("gh pr create")
-    verdict: deny
-    reason: It needs GraphQL, which can also approve and close pull requests. Use `gh api repos/{owner}/{repo}/pulls`.
-
   - id: task-branches
     use: github_policy
-    with: {write_repos: ["*/*"], write_branches: ["omni/*"]}
+    with:
+      write_repos: ["*/*"]
+      write_branches: ["omni/*"]
+      graphql_mutations: [createPullRequest]    # Other mutations could approve or close a pull request.
 
   - id: purpose
     use: headless_subagent_purpose_guard

@@ -11,6 +11,7 @@ from omni.plan.resolve import Overrides, resolve_for_run
 from omni.session.oneshot import run_once
 from omni.spec.script import load_script
 from tests.support.delegation import DONE, assert_each_holds, children, denials, results, send, write_script
+from tests.support.github_server import graphql
 from tests.support.repo import ROOT, Repo
 from tests.support.web import Network, Web, certificate
 
@@ -75,6 +76,8 @@ def github(repo, tmp_path, monkeypatch):
     repo.git("remote", "add", "origin", "git@github.com:acme/app.git")
 
     def app(request):
+        if request.path == "/graphql":
+            return graphql(request, TOKEN, web.mutations)
         if request.headers["Authorization"] == f"token {TOKEN}":
             return 201, {"Content-Type": "application/json"}, b'{"html_url": "https://github.com/acme/app/pull/1"}'
         assert (
@@ -97,7 +100,7 @@ def github(repo, tmp_path, monkeypatch):
         on_socket, network = asyncio.open_connection, Network(monkeypatch)
         routed = asyncio.open_connection
         monkeypatch.setattr(asyncio, "open_connection", lambda *to, **sock: routed(*to) if to else on_socket(**sock))
-        web.app, network.routes[443] = app, web.port
+        web.app, web.mutations, network.routes[443] = app, [], web.port
         yield web
 
 
@@ -105,10 +108,11 @@ def test_pollys_worker_pushes_its_branch_and_opens_a_pull_request_but_cannot_mer
     # No rule on commands reads a script, so only the proxy stands in its way.
     merges = "git push origin HEAD:main\ngh api -X PUT repos/acme/app/pulls/1/merge\ngh pr merge 1 --merge\n"
     merges += "gh api repos/acme/app/merges -f base=main -f head=x\ngh api graphql -f query='mutation { x }'\n"
+    merges += "gh pr review 1 --approve\ngh pr close 1\n"
     work = [
         {"shell": "echo new > a.txt && git commit -qam New && git push origin HEAD"},
         {"shell": "gh api 'repos/{owner}/{repo}/pulls' -f head=x -f base=main -f title=New --jq .html_url"},
-        {"shell": "gh pr create --fill"},
+        {"shell": "gh pr create --title New --body Why"},
         {"write": {"path": "merge.sh", "content": merges}},
         {"shell": "bash merge.sh"},
         DONE,
@@ -118,11 +122,15 @@ def test_pollys_worker_pushes_its_branch_and_opens_a_pull_request_but_cannot_mer
     result = asyncio.run(run_once(plan, Checkout.require(repo.root), "Go.", script=script))
 
     (worker,) = children(repo, {"transcript": result.transcript})
-    assert_each_holds(results(repo, worker), ["[new branch]", "acme/app/pull/1", "Use `gh api", "", "403"])
+    assert_each_holds(
+        results(repo, worker),
+        ["[new branch]", "acme/app/pull/1", "acme/app/pull/2", "", "closePullRequest is not in graphql_mutations"],
+    )
     remote = Repo(tmp_path / "remote/acme/app.git", repo.home, init=False)
     assert remote.git("show", "main:a.txt") == "old"
     assert remote.git("show", f"omni/{worker['session'][-8:].lower()}/new:a.txt") == "new"
-    writes = [request.path for request in github.requests if request.method != "GET"]
+    writes = [request.path for request in github.requests if request.method != "GET" and request.path != "/graphql"]
     assert writes == ["/acme/app.git/git-receive-pack", "/repos/acme/app/pulls"]
-    assert sum(event["verdict"] == "deny" for event in repo.events(worker, "egress")) == 5
+    assert github.mutations == ["createPullRequest"]
+    assert sum(event["verdict"] == "deny" for event in repo.events(worker, "egress")) == 7
     assert TOKEN not in json.dumps(repo.events(worker))
