@@ -1,4 +1,5 @@
 # Needs the secret ANTHROPIC_API_KEY, OPENAI_API_KEY or both.
+# In a public repository, allow pull_request_target for this file under Settings > Actions > Policies.
 name: omni review
 
 on: # zizmor: ignore[dangerous-triggers] No job checks the pull request out, or runs any of it.
@@ -55,6 +56,7 @@ jobs:
       - uses: ./ # zizmor: ignore[self-repository]
         with: {extras: "", sandbox: "false"}
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        continue-on-error: true # With no file, the next step replaces the last commit's summary with a failure.
         with: {name: omni-review, path: "${{ runner.temp }}"}
       - run: omni review --pr "$PR" --from "$RUNNER_TEMP/review.json" --post --fail-on blocking
         env:

@@ -1,5 +1,6 @@
 """`omni plan` on a pull request: who has lifted the gate, the sticky comment and the commit status."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
@@ -40,17 +41,19 @@ def post_plan(pull: PullRequest, report: Report, stopped: bool, by: str) -> None
     if by:
         text += f"\nApproved by {code(by)}.\n"
     elif stopped:
-        text += f"\nTo accept this plan, a maintainer comments:\n\n```\n/omni approve {report.comparison.digest}\n```\n"
+        text += f"\nTo accept this plan, a maintainer posts:\n\n```\n/omni approve {report.comparison.digest}\n```\n"
     pull.keep_comment("omni-plan", text, create=bool(report.comparison.shown or report.added or report.damaged))
 
 
 @contextmanager
 def commit_status(pull: PullRequest) -> Iterator[None]:
     """Its name has the base branch, so a pull request of the same commit to another branch cannot turn it green."""
+    # A merge queue waits for it on a commit of its own.
+    commit = os.environ["GITHUB_SHA"] if os.environ.get("GITHUB_EVENT_NAME") == "merge_group" else pull.head
 
     def mark(state: str, description: str) -> None:
         status = {"state": state, "context": f"omni/plan ({pull.branch})", "description": description}
-        pull.call("POST", f"statuses/{pull.head}", status)
+        pull.call("POST", f"statuses/{commit}", status)
 
     mark("pending", "Planning")
     try:

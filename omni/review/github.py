@@ -97,7 +97,7 @@ class PullRequest:
                 response = self._http.request(method, url, json=body)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 failure = OmniError(f"cannot reach {self._api}: {error}", fix="GITHUB_API_URL names another address.")
-                wait = 1 << attempt if repeatable and isinstance(error, _CUT_OFF) else None
+                wait: float | None = 1 << attempt if repeatable and isinstance(error, _CUT_OFF) else None
             else:
                 wait = _wait(response, attempt, repeatable)
                 answered = response.is_success or (response.status_code == expected and wait is None)

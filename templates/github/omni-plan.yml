@@ -1,4 +1,5 @@
 # Require `omni check (pull_request)` and the status `omni/plan (BRANCH)` in the branch's rules.
+# In a public repository, allow pull_request_target for this file under Settings > Actions > Policies.
 name: omni plan
 
 on: # zizmor: ignore[dangerous-triggers] The job with a write token never checks the pull request out.
@@ -6,14 +7,16 @@ on: # zizmor: ignore[dangerous-triggers] The job with a write token never checks
   pull_request_target:
     types: [opened, reopened, synchronize, edited]
   issue_comment:
+  merge_group:
 
 permissions: {}
 
 jobs:
   # Runs the pull request's tests, so it has no secret and cannot write.
   check:
-    name: omni check (${{ github.event_name }})
-    if: github.event_name == 'pull_request'
+    # A merge queue waits for the same name. A skipped job counts as passed, so it must have another.
+    name: omni check (${{ github.event.merge_group && 'pull_request' || github.event_name }})
+    if: github.event_name == 'pull_request' || github.event_name == 'merge_group'
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -25,28 +28,32 @@ jobs:
       - run: omni fetch
       - run: omni validate --format github
       - run: omni test --yes
-      - run: omni verify --base "origin/$GITHUB_BASE_REF"
+      - run: omni verify --base "${QUEUED_ON:-origin/$GITHUB_BASE_REF}"
+        env:
+          QUEUED_ON: ${{ github.event.merge_group.base_sha }}
 
   # Runs from the default branch, and reads the pull request as git objects.
   plan:
     name: omni plan
     if: >-
-      github.event_name == 'pull_request_target' || (github.event.issue.pull_request &&
+      github.event_name == 'pull_request_target' || github.event_name == 'merge_group' || (github.event.issue.pull_request &&
       (contains(github.event.comment.body, '/omni approve') || contains(github.event.changes.body.from, '/omni approve')))
     runs-on: ubuntu-24.04
     timeout-minutes: 30
-    concurrency: omni-plan-${{ github.event.number || github.event.issue.number }}
+    concurrency: omni-plan-${{ github.event.number || github.event.issue.number || github.sha }}
     permissions:
       contents: read
       pull-requests: write # The comment.
       statuses: write # The gate.
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
-        with: {fetch-depth: 0, persist-credentials: false}
+        with: {ref: "${{ github.event.repository.default_branch }}", fetch-depth: 0, persist-credentials: false}
       - uses: ./.github/omni # zizmor: ignore[self-repository]
         with: {extras: "", sandbox: "false"}
       # Exit code 3 is a closed gate, which the status shows until a maintainer lifts it.
-      - run: omni plan --pr "$PR" --post --fail-on widen --format markdown >> "$GITHUB_STEP_SUMMARY" || [ $? = 3 ]
+      - run: |
+          queued=${GITHUB_REF##*/pr-} # A merge queue's branch ends in pr-NUMBER-COMMIT.
+          omni plan --pr "${PR:-${queued%%-*}}" --post --fail-on widen --format markdown >> "$GITHUB_STEP_SUMMARY" || [ $? = 3 ]
         env:
           PR: ${{ github.event.number || github.event.issue.number }}
           GH_TOKEN: ${{ github.token }}

@@ -49,11 +49,13 @@ class Actions:
         """The result of each job that ran."""
         workflow = YAML(typ="safe").load(ROOT / "templates/github" / name)
         assert event_name in workflow["on"] and workflow["permissions"] == {}
-        self.log, self.artifacts, needs = "", {}, {}
+        self.log, self.artifacts, self.names, needs = "", {}, {}, {}
         for id, job in workflow["jobs"].items():
             token = "bot:" + ",".join(scope for scope, level in job["permissions"].items() if level == "write")
             github = {"event_name": event_name, "event": event, "repository": "acme/app", "token": token}
+            event["repository"] = {"default_branch": "main"}
             context = {"github": github, "needs": needs, "secrets": SECRETS}
+            self.names[id] = expand(job["name"], context)
             needs[id] = {"result": self._job(job, context) if evaluate(job["if"], context) else "skipped"}
         return {id: job["result"] for id, job in needs.items() if job["result"] != "skipped"}
 
@@ -62,13 +64,16 @@ class Actions:
         context |= {"runner": {"temp": str(temp)}}
         env = self.github.repo.env | self.github.env | self.env | {"GH_TOKEN": "", "GITHUB_BASE_REF": "main"}
         env |= {"RUNNER_TEMP": str(temp), "GITHUB_STEP_SUMMARY": str(temp / "summary")}
+        if queued := context["github"]["event"].get("merge_group"):
+            env |= {"GITHUB_EVENT_NAME": "merge_group", "GITHUB_BASE_REF": ""}
+            env |= {"GITHUB_REF": queued["head_ref"], "GITHUB_SHA": queued["head_sha"]}
         for step in job["steps"]:
             action, given = step.get("uses", ""), {k: expand(v, context) for k, v in step.get("with", {}).items()}
             if result == "failure" and "cancelled()" not in step.get("if", ""):
                 continue
             if action.startswith("actions/checkout@"):
-                assert "ref" not in given
-                untrusted = context["github"]["event_name"] == "pull_request"
+                untrusted = context["github"]["event_name"] in ("pull_request", "merge_group") and "ref" not in given
+                assert given.get("ref", "main") == "main" and not (untrusted and "write" in job["permissions"].values())
                 self.github.clone(temp / "work", "refs/pull/7/head" if untrusted else "main")
             elif action.startswith("actions/upload-artifact@"):
                 self.artifacts[given["name"]] = given["path"]
@@ -116,6 +121,21 @@ def test_a_maintainer_lifts_the_gate_for_one_plan(actions):
     github.push({"agents/fixer.yaml": "name: fixer\npromt: Fix it."})
     assert actions.run("omni-plan.yml", "pull_request_target", number=7) == {"plan": "failure"}
     assert github.statuses[-1]["state"] == "error" and "unknown key" in github.comments[0]["body"]
+
+
+def test_a_merge_queue_gets_both_required_checks_on_its_own_commit(actions):
+    github, commit = actions.github, "0123abcd" * 5
+    github.push({"agents/fixer.yaml": AGENT.format("GET example.com/**")})
+    group = {"head_ref": f"refs/heads/gh-readonly-queue/main/pr-7-{github.base}", "head_sha": commit}
+    ran = actions.run("omni-plan.yml", "merge_group", merge_group=group | {"base_sha": github.base})
+    assert ran == {"check": "success", "plan": "success"}, actions.log
+    assert actions.names["check"] == "omni check (pull_request)"
+    assert [(status["sha"], status["state"]) for status in github.statuses] == [
+        (commit, "pending"),
+        (commit, "failure"),
+    ]
+    actions.run("omni-plan.yml", "issue_comment", issue={"number": 7})
+    assert actions.names["check"] == "omni check (issue_comment)"
 
 
 def test_checks_annotate_what_fails(actions):
