@@ -35,6 +35,7 @@ from omni.harnesses.bridge import Bridge
 from omni.harnesses.channel import LINE_LIMIT
 
 CAPABILITIES = Capabilities(seeding="preamble", verdicts="gateway")
+_SUMMARISERS = ("You are a context summarization", "chat history into a structured XML <state_snapshot>")
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,12 @@ class Acp:
             case {"session_update": "tool_call", "tool_call_id": id, "title": title, "raw_input": given}:
                 self._said = ""
                 yield ToolCallRequested(call_id=id, name=title, args=given if isinstance(given, dict) else {})
+
+
+def summarises(body: Json) -> bool:
+    """Whether a request is a preset's own, for a summary of the conversation. Only its system prompt says so."""
+    start = [body.get("system"), body.get("systemInstruction"), *(body.get("messages") or body.get("input") or [])[:1]]
+    return not body.get("tools") and any(words in str(start) for words in _SUMMARISERS)
 
 
 def needs(program: str, install: str) -> list[Path]:

@@ -38,6 +38,7 @@ ENV = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",  # They tell a compaction from the conversation.
     "CLAUDE_CODE_MAX_RETRIES": "4",
     "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "off",
     # Rules resolve a command's paths from the working directory, so a `cd` must not outlast its line.
@@ -56,6 +57,8 @@ def binary() -> Path:
 
 
 def track(headers: Mapping[str, str], body: Json) -> str:
+    if "x-claude-code-compaction" in headers:
+        return "side"
     agent = headers.get("x-claude-code-agent-id")
     return f"sub:{agent}" if agent else MAIN
 

@@ -71,7 +71,8 @@ def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.Launc
 
 
 def _track(headers: Mapping[str, str], body: Json) -> str:
-    return "side" if body.get("generationConfig", {}).get("responseMimeType") == "application/json" else MAIN
+    asks_for_json = body.get("generationConfig", {}).get("responseMimeType") == "application/json"
+    return "side" if asks_for_json or acp.summarises(body) else MAIN
 
 
 HARNESS = Harness(

@@ -59,6 +59,8 @@ def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.Launc
 
 
 def _track(headers: Mapping[str, str], body: Json) -> str:
+    if acp.summarises(body):
+        return "side"
     return f"sub:{headers.get('x-session-affinity')}" if "x-parent-session-id" in headers else MAIN
 
 

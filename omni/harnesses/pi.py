@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from omni.core.harness import Harness, TurnConfig
+from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.policy import SEPARATOR
 from omni.core.tools import Dialect, VendorTool
@@ -100,4 +101,5 @@ HARNESS = Harness(
     default_model="claude-sonnet-4-6",
     capabilities=acp.CAPABILITIES.but(images=True),
     locate=lambda: [*acp.needs("pi", _INSTALL), *acp.needs("pi-acp", _INSTALL)],
+    track=lambda headers, body: "side" if acp.summarises(body) else MAIN,
 )

@@ -13,6 +13,7 @@ from omni.core.llm import MAIN, Part, WireCall
 from omni.core.model import Json
 from omni.core.policy import Action
 from omni.core.tools import ToolCall, ToolOutput, ToolSpec
+from omni.session.withheld import HEAD
 from omni.transcript.history import INTERRUPTED
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Calls:
         self._nested: list[tuple[ToolCall | None, str]] = []
         self._sources: dict[str, Sequence[tuple[ToolCall | None, str]]] = {}
         """For each result, the calls whose output it holds, each with why that was withheld if it was."""
-        self._touched_files = False
+        self._touched_files = self.has_run = False
 
     async def announce(self, calls: Sequence[WireCall], track: str) -> None:
         """The calls of a model's reply, before the harness sees them."""
@@ -104,9 +105,17 @@ class Calls:
             running = [(call.tool, "") for call in self._open.values() if call.nested]
             own = (self._dialect.neutral(announced[0].name, announced[0].args), "")
             self._sources[part.call_id], self._nested = [*self._nested, *running] or [own], []
-        text = part.text
-        for tool, withheld in self._sources.get(part.call_id, [(None, "")]):
-            action = Action(phase="tool_result", tool=tool, result=text, is_error=part.is_error)
+        return await self._screen(part.call_id, part.text, part.is_error)
+
+    async def unsent(self, quoting: str) -> dict[str, str]:
+        """The results that a text quotes before the model has had them, each as the model may see it."""
+        outputs = {call_id: call.output for call_id, call in self._open.items() if call.output}
+        quoted = {call_id: output for call_id, output in outputs.items() if output.text[:HEAD] in quoting}
+        return {output.text: await self._screen(id, output.text, output.is_error) for id, output in quoted.items()}
+
+    async def _screen(self, call_id: str, text: str, is_error: bool) -> str:
+        for tool, withheld in self._sources.get(call_id, [(None, "")]):
+            action = Action(phase="tool_result", tool=tool, result=text, is_error=is_error)
             ruling = await self._session.governor.screen(action)
             if refusal := withheld or ruling.refusal:
                 return f"The result was withheld. {refusal}"
@@ -165,7 +174,7 @@ class Calls:
             turn.halt("failed", f"A verdict could not be recorded: {error}")
             raise
         opened.tool, opened.refusal = ruling.action.tool or call, ruling.refusal
-        self._sources[call_id] = [(opened.tool, "")]
+        self._sources[call_id], self.has_run = [(opened.tool, "")], True
         turn.count_verdict(denied=bool(ruling.refusal))
         return opened.tool, ruling.refusal, ruling.rewritten
 

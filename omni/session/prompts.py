@@ -34,6 +34,7 @@ async def typed(session: "Session", text: str) -> Permission:
 async def _judge(session: "Session", text: str, by: str, images: Sequence[Attachment]) -> tuple[str, str]:
     ruling = await session.governor.decide(Action(phase="request", text=text))
     if not ruling.refusal:
+        session.traffic.prompts.add(ruling.action.text.strip())
         stored, kept = await session.governor.as_stored(ruling.action.text), tuple(i.but(data="") for i in images)
         session.journal.write(MessageEvent(role="user", text=stored, by=by, attachments=kept))
     return ruling.action.text, ruling.refusal

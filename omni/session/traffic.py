@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from omni.core.events import MessageEvent, ModelCallEvent
 from omni.core.llm import MAIN, ModelReply, ModelRequest, Part, Refused
 from omni.core.policy import SEPARATOR, Action, Phase
+from omni.session.withheld import without_withheld
 
 if TYPE_CHECKING:
     from omni.session.runner import Session
@@ -19,6 +20,7 @@ class Traffic:
         # Each request repeats the conversation, and the harness keeps its own copy unredacted.
         self._cleared: dict[_Key, str] = {}
         self._screened: dict[_Key, str] = {}
+        self.prompts = {""}
         self._said: dict[str, str] = {}
         self._replacements: dict[str, str] = {}
 
@@ -44,7 +46,6 @@ class Traffic:
                 part.text = piece
         for key, part in fresh:
             self._cleared[key] = part.text
-            self._screened.pop(key, None)
 
     async def after_model(self, request: ModelRequest, reply: ModelReply) -> None:
         session = self._session
@@ -110,6 +111,8 @@ class Traffic:
             if key not in self._screened:
                 for typed, cleared in self._replacements.items():
                     part.text = part.text.replace(typed, cleared)
+                if part.role in ("system", "user") and self._session.calls.has_run:
+                    part.text = await self._without_withheld(part.text)
                 part.text = self._session.secrets.scrub_known(part.text)
                 if part.role == "tool":
                     part.text = await self._session.calls.clear(part, request.tools)
@@ -117,6 +120,19 @@ class Traffic:
             part.text = self._screened[key]
             fresh.append((key, part))
         return fresh
+
+    async def _without_withheld(self, text: str) -> str:
+        """A prompt at its end has had its own verdict, and is left as it is."""
+        session = self._session
+        if not session.engine.may_change("tool_result"):
+            return text
+        given = max(
+            (prompt for prompt in (session.system_prompt, *self.prompts) if text.rstrip().endswith(prompt)), key=len
+        )
+        sent = {raw: shown for (call_id, _, raw), shown in self._screened.items() if call_id}
+        changed = {raw: shown for raw, shown in (await session.calls.unsent(text) | sent).items() if raw != shown}
+        end = len(text.rstrip()) - len(given) if given else len(text)
+        return without_withheld(text[:end], changed, session.engine.sets) + text[end:]
 
     async def _decide(self, phase: Phase, text: str, model: str) -> str:
         ruling = await self._session.governor.decide(Action(phase=phase, text=text, model=model))
