@@ -28,7 +28,7 @@ class Usage(Frozen):
     cache_write_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: count + getattr(other, name) for name, count in self})
+        return Usage(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
 
 @dataclass(slots=True)

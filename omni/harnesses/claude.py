@@ -13,8 +13,6 @@ from omni.core.tools import Dialect, VendorTool
 from omni.harnesses.bridge import FOREVER
 from omni.harnesses.locate import package
 
-DEFAULT_MODEL = "claude-sonnet-4-6"
-
 DIALECT = Dialect(
     prefix="mcp__omni__",
     tools=(

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from omni.core.harness import Harness, Message
+from omni.core.harness import Message
 from omni.core.model import Json
-from omni.harnesses import claude, native
+from omni.harnesses import claude, claude_sdk, native
 from omni.harnesses.bridge import HOOK, SHELL_PROFILES, Bridge
 
 _HOOKS = ("PreToolUse", "UserPromptSubmit", "PreCompact", "Stop", "StopFailure")
@@ -48,16 +49,12 @@ class ClaudeNative(native.Native):
         return await claude.before_tool(self.host, hook)
 
 
-HARNESS = Harness(
+HARNESS = replace(
+    claude_sdk.HARNESS,
     name="claude-native",
     executor=ClaudeNative,
-    dialect=claude.DIALECT,
-    wires=("anthropic",),
-    vendors=("anthropic",),
-    default_model=claude.DEFAULT_MODEL,
     capabilities=native.CAPABILITIES,
     locate=lambda: [claude.binary(), native.tmux()],
     env=claude.ENV | _ENV,
     pinned=SHELL_PROFILES,
-    track=claude.track,
 )

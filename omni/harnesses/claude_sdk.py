@@ -133,7 +133,7 @@ HARNESS = Harness(
     dialect=claude.DIALECT,
     wires=("anthropic",),
     vendors=("anthropic",),
-    default_model=claude.DEFAULT_MODEL,
+    default_model="claude-sonnet-4-6",
     capabilities=Capabilities(images=True, subagents=True),
     locate=lambda: [claude.binary()],
     env=claude.ENV,

@@ -17,7 +17,6 @@ from omni.harnesses.bridge import FOREVER, HOOK, SHELL_PROFILES
 from omni.harnesses.channel import LINE_LIMIT, Channel, ChannelError
 from omni.harnesses.locate import package
 
-DEFAULT_MODEL = "gpt-5.5"
 PINNED = (*SHELL_PROFILES, ".codex/hooks.json", ".codex/config.toml")
 FILE_TOOLS = ("read", "write", "edit")
 """Codex has only a shell and patches, so it gets omni's."""

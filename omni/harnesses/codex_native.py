@@ -1,11 +1,12 @@
 """Codex's own terminal UI."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from omni.core.harness import Harness, Host, Message, ToolCallComplete
+from omni.core.harness import Host, Message, ToolCallComplete
 from omni.core.model import Json
 from omni.core.tools import ToolOutput, ToolSpec
-from omni.harnesses import codex, native
+from omni.harnesses import codex, codex_server, native
 from omni.harnesses.bridge import FOREVER, Bridge
 from omni.harnesses.channel import ChannelError
 
@@ -70,15 +71,11 @@ class CodexNative(native.Native):
         return output
 
 
-HARNESS = Harness(
+HARNESS = replace(
+    codex_server.HARNESS,
     name="codex-native",
     executor=CodexNative,
     dialect=DIALECT,
-    wires=("responses",),
-    vendors=("openai",),
-    default_model=codex.DEFAULT_MODEL,
     capabilities=native.CAPABILITIES,
     locate=lambda: [codex.installation(), native.tmux()],
-    pinned=codex.PINNED,
-    track=codex.track,
 )

@@ -126,7 +126,7 @@ HARNESS = Harness(
     dialect=DIALECT,
     wires=("responses",),
     vendors=("openai",),
-    default_model=codex.DEFAULT_MODEL,
+    default_model="gpt-5.5",
     capabilities=Capabilities(images=True, subagents=True),
     locate=lambda: [codex.installation()],
     pinned=codex.PINNED,

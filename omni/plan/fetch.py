@@ -18,7 +18,7 @@ def fetch_pins(checkout: Checkout, *trees: Tree, announce: Callable[[str], None]
         validate(sources := Sources(tree), cached=False)
         wanted |= sources.pins
     for commit, url in wanted.items():
-        if new := pins.pinned(checkout.root, commit) is None:
+        if new := pins.pinned(checkout, commit) is None:
             announce(f"Fetching {commit[:12]} from {url}")
             _fetch(checkout, url, commit)
         results.append({"git": url, "commit": commit, "fetched": new})

@@ -8,7 +8,6 @@ from pathlib import Path
 from posixpath import basename, dirname, join
 
 from omni.core.errors import Diagnostic
-from omni.git import Checkout
 from omni.plan.resolver import layout
 from omni.plan.resolver.cache import Cache
 from omni.plan.resolver.sources import Sources
@@ -29,7 +28,7 @@ def validate(sources: Sources, paths: Iterable[str | Path] = (), *, cached: bool
     root = sources.tree.root
     given = [sources.adopt(root / path) for path in paths] or [""]
     found, trace = sources.traced(lambda: dict.fromkeys(t for path in given for t in targets(sources, path)))
-    cache = Cache(Checkout.find(root) if cached and isinstance(sources.tree, WorkTree) else None, sources, "validate")
+    cache = Cache(sources.checkout if cached and isinstance(sources.tree, WorkTree) else None, sources, "validate")
     problems = trace.problems
     for kind, path in found:
         if kept := cache.get(f"{kind} {path}"):

@@ -16,23 +16,10 @@ from omni.policy.builtins import registry
 from omni.policy.builtins.registry import builtin_name
 from omni.policy.cel.syntax import CelError, Node, parse
 from omni.policy.cel.typecheck import BOOL, DOUBLE, DYN, INT, MAP, STRING, Checker, Type, comparable, type_of
-from omni.policy.confine import constrain
-from omni.policy.directions import compare_params
 from omni.policy.rules import PHASES, phases_of, updates_of
 
 if TYPE_CHECKING:
     from omni.core.harness import Capabilities
-
-__all__ = [
-    "Problem",
-    "builtin_name",
-    "check_plan",
-    "check_set",
-    "compare_params",
-    "constrain",
-    "needs_price",
-    "phases_of",
-]
 
 type Finding = tuple[str, str, str, str]
 """Key, code, message and fix."""

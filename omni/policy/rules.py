@@ -14,7 +14,6 @@ from omni.policy.shell.values import Truth
 from omni.policy.standing import LEVELS, Standing
 
 PHASES: tuple[Phase, ...] = get_args(Phase)
-_PROGRAMMABLE = ("cel_policy", "make_fixed_action_callable")
 _ABOUT_WRITES = {"tool.kind", "tool.name", "tool.paths", "tool.*"}
 
 
@@ -56,7 +55,7 @@ class Bound:
         self.reads = self.when.reads if self.when else frozenset()
         self.stateful = bool(rule.condition or self.reads & {"state", "labels"})
         self.blocking = bool(rule.handler or (self.builtin and self.builtin.blocking))
-        self.programmable = bool(rule.handler) or registry.builtin_name(rule.use) in _PROGRAMMABLE
+        self.programmable = bool(rule.handler) or registry.builtin_name(rule.use) in registry.PROGRAMMABLE
         self.updates = [] if self.is_code else updates_of(rule)
         programmed = self.programmable and any(key in str(rule.params) for key in ("state_updates", "set_labels"))
         self.may_update = bool(self.updates or rule.handler or programmed)

@@ -188,9 +188,8 @@ class Sandbox:
     def _layout(self) -> Layout:
         layout = Layout(self.spec, self.workspace, self._files, sees_workspace=self.sees_workspace)
         sources = [credential.source for credential in self.spec.credentials]
-        plans = [self._plan] if self._plan else []
+        plans = self._plan.family() if self._plan else []
         for plan in plans:
-            plans += plan.agents
             sources += [credential.source for credential in plan.sandbox.credentials]
             sources += [plan.auth.key] if plan.auth and plan.auth.key else []
         if len(plans) > 1:
@@ -213,6 +212,7 @@ class Sandbox:
             "TMPDIR": "/tmp" if self.backend == "linux_bwrap" else str(self.home / "tmp"),
             "GIT_CONFIG_SYSTEM": str(gitconfig),
             "GIT_TERMINAL_PROMPT": "0",
+            "DO_NOT_TRACK": "1",  # A program's telemetry would be a question about a host.
         }
         inherited = {name: os.environ[name] for name in (*_INHERITED, *_INHERITED_BY_GIT) if name in os.environ}
         return {"LANG": "C.UTF-8"} | inherited | toolchains.variables() | self._passed() | own

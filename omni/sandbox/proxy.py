@@ -295,7 +295,7 @@ def _refusal(request: http.Request, seen: EgressEvent, denied: Denied) -> http.R
     if denied.add:
         text += f'To allow it, add this to os_env.sandbox.egress_rules in the agent\'s file:\n  - "{denied.add}"\n'
     status, kind, body = 403, "text/plain; charset=utf-8", text.encode(errors="replace")
-    if "vnd.github" in request.headers.get("accept", ""):
+    if any(kind in request.headers.get("accept", "") for kind in ("vnd.github", "vnd.git-lfs")):
         kind, body = "application/json", json.dumps({"message": text.strip()}).encode()
     elif seen.path.endswith("/git-receive-pack") and b" side-band-64k" in (request.raw_content or b"")[:1000]:
         status, body = 200, b"%04x\3%s" % (len(body[:2000]) + 5, body[:2000])  # A fatal error in git's protocol.

@@ -6,7 +6,8 @@ from omni.core.errors import OmniError
 from omni.core.harness import Harness
 from omni.core.plan import Plan
 from omni.core.policy import PolicySet
-from omni.policy.check import check_plan, constrain, needs_price
+from omni.policy.check import check_plan, needs_price
+from omni.policy.confine import constrain
 
 
 def governed(plan: Plan, above: Sequence[PolicySet]) -> Plan:

@@ -1,4 +1,4 @@
-"""Finds the tests of policy sets and agents, and runs each in a scratch folder of its own."""
+"""Finds the tests of policy sets and agents, and runs them in a scratch folder."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from posixpath import dirname
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from omni.core.errors import Invalid, OmniError
 from omni.git import Checkout
@@ -43,14 +43,13 @@ class Suite:
                 self._add_scenario(path)
 
     def run(self, only: str = "") -> Iterator[Case]:
-        for case, runner in self.tests:
-            if only.lower() in case.name.lower():
+        with TemporaryDirectory(prefix="omni-test-", ignore_cleanup_errors=True) as folder, asyncio.Runner() as loop:
+            for case, runner in (test for test in self.tests if only.lower() in test[0].name.lower()):
                 start = time.monotonic()
-                with TemporaryDirectory(prefix="omni-test-", ignore_cleanup_errors=True) as folder:
-                    try:
-                        asyncio.run(runner(Path(folder).resolve(), case))
-                    except (OmniError, OSError) as error:
-                        case.fail(case.line, str(error))
+                try:
+                    loop.run(runner(Path(folder).resolve(), case))
+                except (OmniError, OSError) as error:
+                    case.fail(case.line, str(error))
                 case.seconds = round(time.monotonic() - start, 3)
                 yield case
 
@@ -98,7 +97,7 @@ class Suite:
             raise OmniError(
                 f"{plan.name} takes powers on this machine: {'; '.join(powers)}", fix="Pass --yes to allow it."
             )
-        await run_scenario(plan.but(auth=None), scenario, place, folder, case)
+        await run_scenario(plan.but(auth=None), scenario, place, Path(mkdtemp(dir=folder)), case)
 
     async def _replay(self, scenario: Scenario, place: Place, folder: Path, case: Case) -> None:
         from omni.session.replay import replay_session

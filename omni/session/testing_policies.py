@@ -1,7 +1,9 @@
 """Runs one of a policy set's tests through the engine that live sessions use."""
 
 import asyncio
+from functools import cache
 from pathlib import Path
+from tempfile import mkdtemp
 
 from omni.core.errors import OmniError
 from omni.core.events import MessageEvent, ModelCallEvent
@@ -12,7 +14,7 @@ from omni.core.text import one_line
 from omni.core.tools import ToolCall
 from omni.git import git
 from omni.plan.resolver.sets import Loaded
-from omni.policy.check import constrain
+from omni.policy.confine import constrain
 from omni.policy.engine import Engine
 from omni.session.oracle import SessionOracle
 from omni.session.testing_report import Case, Judged, names_rule
@@ -21,11 +23,8 @@ from omni.spec.yaml import Place
 
 
 async def run_policy_test(loaded: Loaded, test: PolicyTest, place: Place, folder: Path, case: Case) -> None:
-    workspace, scratch, answers = folder / "workspace", folder / "scratch", list(test.answers)
-    scratch.mkdir()
-    git(folder, "init", "-q", "--template=", f"--initial-branch={test.branch}", str(workspace))
-    for name, url in test.remotes.items():
-        git(workspace, "remote", "add", "--", name, url)
+    workspace, scratch = _clone(folder, test.branch, tuple(test.remotes.items())), folder / "scratch"
+    answers = list(test.answers)
 
     async def ask_model(prompt: str, model: str) -> str:
         if not answers:
@@ -43,6 +42,16 @@ async def run_policy_test(loaded: Loaded, test: PolicyTest, place: Place, folder
         await asyncio.to_thread(_run_steps, engine, test, place, case)
     finally:
         await oracle.close()
+
+
+@cache
+def _clone(folder: Path, branch: str, remotes: tuple[tuple[str, str], ...]) -> Path:
+    """Rules only read it, so tests share one."""
+    workspace = Path(mkdtemp(dir=folder), "workspace")
+    git(folder, "init", "-q", "--template=", f"--initial-branch={branch}", str(workspace))
+    for name, url in remotes:
+        git(workspace, "remote", "add", "--", name, url)
+    return workspace
 
 
 def _run_steps(engine: Engine, test: PolicyTest, place: Place, case: Case) -> None:

@@ -5,7 +5,11 @@ from hypothesis import strategies as st
 from omni.core.harness import Capabilities
 from omni.core.plan import OsEnv, SandboxSpec, Terminal
 from omni.core.policy import STRICTNESS, Label
-from omni.policy.check import builtin_name, check_plan, check_set, compare_params, constrain, needs_price, phases_of
+from omni.policy.builtins.registry import builtin_name
+from omni.policy.check import check_plan, check_set, needs_price
+from omni.policy.confine import constrain
+from omni.policy.directions import compare_params
+from omni.policy.rules import phases_of
 from tests.support.judging import Live, plan_of, rules, use
 
 

@@ -35,7 +35,7 @@ class Entry:
         plan = self.after or self.before
         return plan.name if plan else layout.default_name(self.path)
 
-    @property
+    @cached_property
     def effect(self) -> Effect:
         return combine(change.effect for change in self.changes)
 

@@ -62,7 +62,7 @@ def spell(value: object) -> str:
 
 def same(old: object, new: object) -> bool:
     """Equality as a rule sees it: to Python alone, `true`, `1` and `1.0` are one value."""
-    return old == new and spell([old]) == spell([new])
+    return old is new or (old == new and (old in ((), {}) or isinstance(old, str) or spell([old]) == spell([new])))
 
 
 def differing(old: Frozen, new: Frozen) -> list[str]:

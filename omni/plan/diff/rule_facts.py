@@ -3,11 +3,9 @@
 import re
 
 from omni.core.policy import Rule
-from omni.policy.builtins.registry import builtin_name
+from omni.policy.builtins.registry import PROGRAMMABLE, builtin_name
 from omni.policy.cel.program import program
 
-PROGRAMMABLE = {"cel_policy", "make_fixed_action_callable"}
-"""Builtins that can do what a handler can. The others only ask or deny, and keep their notes to themselves."""
 _STRING = r"""(?:"[^"\\]*"|'[^'\\]*')"""
 _TEXT = r"(?:tool\.(?:kind|name|command)|text|result|model|harness|actor)"
 _TEST = (

@@ -9,7 +9,8 @@ from omni.core.policy import STRICTNESS, Label, PolicySet, Rule
 from omni.plan.diff import effects
 from omni.plan.diff.effects import Change, Changes, Effect, entries, grant, op_of, paired, setting, spell
 from omni.plan.diff.rule_facts import has_side_effects, is_budget, is_programmable, may_fail, state_written, touches
-from omni.policy.check import compare_params, phases_of
+from omni.policy.directions import compare_params
+from omni.policy.rules import phases_of
 
 type Judgement = tuple[Effect, str]
 

@@ -20,7 +20,8 @@ from omni.plan.resolver.sets import Loaded, checked, config, floor, given_set, n
 from omni.plan.resolver.sources import Sources
 from omni.plan.resolver.tools import Kit
 from omni.plan.switching import switch
-from omni.policy.check import check_plan, constrain
+from omni.policy.check import check_plan
+from omni.policy.confine import constrain
 from omni.spec.agent import AgentFile, InlineAgent
 from omni.spec.environment import SandboxFile
 from omni.spec.yaml import Place

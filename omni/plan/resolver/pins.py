@@ -11,9 +11,8 @@ def store(checkout: Checkout) -> Path:
     return checkout.state / "pinned.git"
 
 
-def pinned(root: Path, commit: str) -> RefTree | None:
+def pinned(checkout: Checkout | None, commit: str) -> RefTree | None:
     """None until the commit has been fetched."""
-    checkout = Checkout.find(root)
     if checkout and store(checkout).is_dir():
         try:
             return RefTree(store(checkout), f"refs/pinned/{commit}")

@@ -12,7 +12,8 @@ from omni.plan.resolver import layout, pins
 from omni.plan.resolver.code import locate
 from omni.plan.resolver.documents import origin, parse, read, refuse_secrets, refuse_tokens
 from omni.plan.resolver.sources import BUNDLED, Sources
-from omni.policy.check import builtin_name, check_set
+from omni.policy.builtins.registry import builtin_name
+from omni.policy.check import check_set
 from omni.spec.config import ConfigFile
 from omni.spec.policy_set import Pin, PolicySetFile
 from omni.spec.shape import fit
@@ -176,7 +177,7 @@ def _pinned(sources: Sources, pin: Pin, at: Place) -> str | None:
     refuse_secrets(sources, at)
     mount = f"@{pin.commit}"
     sources.pins[pin.commit] = pin.git
-    if not (tree := sources.mounts.get(mount) or pins.pinned(sources.tree.root, pin.commit)):
+    if not (tree := sources.mounts.get(mount) or pins.pinned(sources.checkout, pin.commit)):
         ref = getattr(sources.tree, "ref", "")
         fix = f"Run `omni fetch{ref and f' --ref {ref}'}`."
         sources.report(at.problem("not-fetched", f"commit {pin.commit[:12]} has not been fetched", fix))

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,10 @@ class Sources:
         self._stamps: dict[str, str] = {}
         self._bytes: dict[str, bytes | None] = {}
         self._made: dict[Hashable, tuple[Any, Trace]] = {}
+
+    @cached_property
+    def checkout(self) -> Checkout | None:
+        return Checkout.find(self.tree.root)
 
     def report(self, problem: Diagnostic) -> None:
         self.trace.problems[replace(problem, message=Secrets().scrub(problem.message))] = None

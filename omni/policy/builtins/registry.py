@@ -34,6 +34,8 @@ _MODULES = {
     "google": ("gdrive_policy", "gmail_policy", "gcalendar_policy"),
 }
 NAMES = {name: module for module, names in _MODULES.items() for name in names}
+PROGRAMMABLE = ("cel_policy", "make_fixed_action_callable")
+"""Builtins that can do what a handler can. The others only ask or deny, and keep their notes to themselves."""
 _OMNIGENT = ("omnigent.policies.", "omnigent.inner.nessie.policies.")
 
 
