@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
 
 from omni.core.errors import OmniError
@@ -20,7 +21,7 @@ _HARMLESS = (
     r"^(core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|excludesfile)|extensions\.objectformat)$"
 )
 _ATTRIBUTES = "* !diff !filter"
-_PATIENCE = 60
+_PATIENCE, _PATCHES_A_COMMAND = 60, 100
 NO_HOOKS = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.hooksPath", "GIT_CONFIG_VALUE_0": os.devnull}
 """The environment for the few commands that must run in the user's own repository."""
 
@@ -82,16 +83,26 @@ class Shadow:
     def rebuild(self, patches: Sequence[WorkspaceEvent], index: str) -> None:
         """Fill an index with the files as a chain of patches leaves them."""
         self.run("read-tree", *(["--end-of-options", patches[0].base] if patches[0].base else ["--empty"]), index=index)
-        for event in patches:
-            try:
-                if event.patch:
-                    self.run("apply", "--cached", "--whitespace=nowarn", stdin=event.patch.encode(), index=index)
-            except OmniError as error:
-                cause = "a secret was removed from it" if event.redacted else error.message.splitlines()[0]
-                fix = f"Fork from before it, with `--at {event.seq - 1}`."
-                if event is patches[0]:
-                    fix = f"`omni show --full` prints the patches, to apply by hand on {event.base or 'an empty tree'}."
-                raise OmniError(f"the patch of event {event.seq} does not apply: {cause}", fix=fix) from None
+        for batch in batched((event for event in patches if event.patch), _PATCHES_A_COMMAND):
+            self._apply(batch, patches[0], index)
+
+    def _apply(self, batch: Sequence[WorkspaceEvent], first: WorkspaceEvent, index: str) -> None:
+        """A file for each patch: read as one stream, they would leave a file that was changed and then deleted."""
+        files = [self.dir / f"patch-{n}" for n in range(len(batch))]
+        for file, event in zip(files, batch, strict=True):
+            file.write_bytes(event.patch.encode())
+        try:
+            self.run("apply", "--cached", "--whitespace=nowarn", *map(str, files), index=index)
+        except OmniError as error:
+            if len(batch) > 1:  # Git applied none of them, and the first that fails is to be named.
+                for event in batch:
+                    self._apply([event], first, index)
+                return
+            cause = "a secret was removed from it" if event.redacted else error.message.splitlines()[0]
+            fix = f"Fork from before it, with `--at {event.seq - 1}`."
+            if event is first:
+                fix = f"`omni show --full` prints the patches, to apply by hand on {event.base or 'an empty tree'}."
+            raise OmniError(f"the patch of event {event.seq} does not apply: {cause}", fix=fix) from None
 
 
 def chain(events: Iterable[Event]) -> list[WorkspaceEvent]:

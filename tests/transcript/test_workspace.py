@@ -1,11 +1,12 @@
 import os
 import shutil
+from functools import partial
 
 import pytest
 
 from omni.core.errors import OmniError
 from omni.git import Checkout
-from omni.transcript import workspace
+from omni.transcript import shadow, workspace
 from omni.transcript.reader import read
 from omni.transcript.secrets import Secrets
 from omni.transcript.workspace import Tracker, restore
@@ -57,6 +58,17 @@ def test_every_kind_of_change_comes_back(repo):
     third = tracker.changes()
     assert tracker.changes() is None
     assert restored(repo, first, second, third) == (files(repo.root), [])
+
+
+def test_patches_apply_in_turn_however_many_go_to_one_command(repo, monkeypatch):
+    monkeypatch.setattr(shadow, "_PATCHES_A_COMMAND", 3)
+    tracker, first = start(repo)
+    events, file = [first], repo.root / "a.txt"
+    write, executable = partial(file.write_text, "x\n"), partial(file.chmod, 0o755)
+    for change in (write, executable, file.unlink, write, file.unlink, partial(file.symlink_to, "src"), file.unlink):
+        change()
+        events.append(tracker.changes())
+    assert restored(repo, *events) == (files(repo.root), [])
 
 
 def test_a_rewrite_of_the_same_size_is_noticed_at_once(repo):
@@ -181,7 +193,8 @@ def test_a_secret_in_a_text_file_comes_back_as_the_mark(repo):
 
 def test_a_secret_in_a_binary_file_is_not_stored_and_the_way_on_is_given(repo):
     tracker, first = start(repo)
-    repo.write({"db": b"\0\1" + TOKEN.encode()})
-    with pytest.raises(OmniError, match=r"a secret was removed.*--at 1"):
-        restored(repo, first, tracker.changes(), secrets=known())
+    steps = {"a.txt": "before\n"}, {"db": b"\0\1" + TOKEN.encode()}, {"a.txt": "after\n"}
+    events = [repo.write(step) and tracker.changes() for step in steps]
+    with pytest.raises(OmniError, match=r"a secret was removed.*--at 2"):
+        restored(repo, first, *events, secrets=known())
     assert not (repo.root.parent / "fork").exists()
