@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from omni.transcript.costs import totals
 from omni.transcript.history import messages
 from omni.transcript.reader import read
+from tests.support.in_process import InProcess
 from tests.support.repo import ROOT, shared
 
 
@@ -152,3 +154,27 @@ def test_what_the_real_binaries_write_imports(repo, vendor):
     assert any("hello" in message.text for message in history if message.role == "tool")
     assert [event.type for event in events[1:4]] == ["message", "model_call", "message"]
     assert events[-1].usage.input_tokens == 2000
+
+
+def test_a_longer_omnigent_export_adds_its_new_items_and_only_the_new_spend(repo):
+    for turns in (1, 2, 3, 3):
+        usage = {"gpt-5.5": {"input_tokens": 10 * turns, "output_tokens": 2, "total_cost_usd": 0.1 * turns}}
+        meta = {"record_type": "session_meta", "id": "c1", "created_at": 1780000000, "usage_by_model": usage}
+        items = [{"type": "message", "role": "user", "content": f"Turn {n}"} for n in range(turns)]
+        ((row, events),) = imported(InProcess(repo.write({"e.jsonl": jsonl(meta, *items)})), "e.jsonl")
+    assert [event.text for event in events if event.type == "message"] == ["Turn 0", "Turn 1", "Turn 2"]
+    usage, cost = totals(events)
+    assert (row["status"], usage.input_tokens, usage.output_tokens, cost) == ("unchanged", 30, 2, 0.3)
+
+
+def test_a_codex_count_that_comes_after_an_import_is_added_and_nothing_is_repeated(repo):
+    usage = {"input_tokens": 7, "output_tokens": 1}
+    count = {"type": "token_count", "info": {"last_token_usage": usage, "total_token_usage": usage}}
+    rows = [
+        {"type": "session_meta", "timestamp": "2026-05-01T10:00:00Z", "payload": {"id": "r"}},
+        {"type": "response_item", "payload": {"type": "message", "role": "assistant", "content": "Hello."}},
+        {"type": "event_msg", "payload": count},
+    ]
+    for written in (2, 3):
+        ((_, events),) = imported(InProcess(repo.write({"r.jsonl": jsonl(*rows[:written])})), "r.jsonl")
+    assert [event.type for event in events] == ["session", "message", "end", "model_call", "end"]

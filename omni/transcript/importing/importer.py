@@ -2,14 +2,15 @@
 
 import heapq
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from omni.core.errors import OmniError
-from omni.core.events import EndEvent, SessionEvent
+from omni.core.events import EndEvent, Event, ModelCallEvent, SessionEvent
+from omni.core.llm import Usage
 from omni.core.model import Json
 from omni.core.tools import Dialect
 from omni.transcript.costs import totals
@@ -52,11 +53,9 @@ class Importer:
         """A session that is here already gets only what its source has gained."""
         draft = self._convert(file)
         id = derived_id(datetime.fromisoformat(draft.events[0].ts), f"{draft.source}:{draft.source_id or file.stem}")
-        path, had = self.store.published / f"{id}.jsonl", 0
-        if path.exists():
-            earlier = [event for event in read(path) if event.type not in ("session", "end", "redaction")]
-            had = len(draft.events) if any(event.type == "resume" for event in earlier) else len(earlier)
-        if new := draft.events[had:]:
+        path = self.store.published / f"{id}.jsonl"
+        had = list(read(path)) if path.exists() else []
+        if new := list(_gained(had, draft.events)) if had else draft.events:
             header = self._header(id, draft)
             recorder = self.store.reopen(id, self.secrets) if had else self.store.create(header, self.secrets)
             try:
@@ -103,6 +102,29 @@ class Importer:
             root=draft.root,
             imported_from=draft.source,
         )
+
+
+def _gained(had: list[Event], events: list[Event]) -> Iterator[Event]:
+    """Model calls go by what they add up to, since a source may report one late, or only a running total."""
+    if any(event.type == "resume" for event in had):
+        return
+    told = sum(event.type not in ("session", "model_call", "end", "redaction") for event in had)
+    paid: dict[str, Counter[str]] = defaultdict(Counter)
+    for call in (event for event in had if event.type == "model_call"):
+        paid[call.model] += _amounts(call)
+    for event in events:
+        if event.type == "model_call":
+            amounts = _amounts(event)
+            rest, paid[event.model] = amounts - paid[event.model], paid[event.model] - amounts
+            cost, usage = rest.pop("cost", 0) / 1e10, Usage(**rest)
+            if rest:
+                yield event if usage == event.usage else event.but(usage=usage, cost_usd=event.cost_usd and cost)
+        elif (told := told - 1) < 0:
+            yield event
+
+
+def _amounts(call: ModelCallEvent) -> Counter[str]:
+    return Counter(dict(call.usage) | {"cost": round((call.cost_usd or 0) * 1e10)})
 
 
 def session_files(folder: Path) -> Iterable[Path]:
