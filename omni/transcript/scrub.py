@@ -1,4 +1,4 @@
-"""Makes an event fit to store: valid Unicode, no secret and no attachment's bytes."""
+"""Makes an event fit to store: valid Unicode, no secret, no attachment's bytes and nothing too deep to read back."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ STRUCTURE = frozenset(
 )
 """Fields of events that hold ids and fixed words. A secret that happens to equal one must not break the format."""
 _BINARY_HUNKS = re.compile(r"(?m)(?<=^GIT binary patch\n)(?:(?:literal|delta) \d+\n(?:\S+\n)+\n)+")
-_MOST_INFLATED = 32 << 20
+_MOST_INFLATED, _DEEPEST = 32 << 20, 200
 
 
 def scrubbed[E: Event](event: E, scrub: Scrub) -> E:
@@ -34,25 +34,26 @@ def scrubbed[E: Event](event: E, scrub: Scrub) -> E:
     return cast(E, clean)
 
 
-def _walk(value: Any, scrub: Scrub) -> Any:
+def _walk(value: Any, scrub: Scrub, depth: int = 1) -> Any:
     if isinstance(value, str):
-        return scrub(value if value.isascii() else _whole_characters(value))
+        # The round trip joins the halves of a surrogate pair, and replaces a lone one.
+        return scrub(value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    if value is None or isinstance(value, (int, float)):
+        return value
+    if depth > _DEEPEST:
+        return "[nested too deeply]"
+    if isinstance(value, dict):
+        return {_walk(key, scrub): _walk(item, scrub, depth + 1) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)(_walk(item, scrub, depth + 1) for item in value)
     if isinstance(value, Attachment) and value.data:
         value = value.but(data="", sha256=value.sha256 or hashlib.sha256(base64.b64decode(value.data)).hexdigest())
     if isinstance(value, Frozen):
-        fields = vars(value)
-        clean = {name: _walk(old, str if name in STRUCTURE else scrub) for name, old in fields.items()}
+        # A default is not stored, so a value that happens to equal one has not leaked.
+        fields = {name: getattr(value, name) for name in value.model_fields_set}
+        clean = {name: _walk(old, str if name in STRUCTURE else scrub, depth + 1) for name, old in fields.items()}
         return value if clean == fields else value.but(**clean)
-    if isinstance(value, dict):
-        return {_walk(key, scrub): _walk(item, scrub) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_walk(item, scrub) for item in value)
     return value
-
-
-def _whole_characters(text: str) -> str:
-    """Joins the halves of a pair, and replaces a lone one."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _hides_secret(hunks: str, scrub: Scrub) -> bool:

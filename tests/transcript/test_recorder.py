@@ -9,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from omni.core.errors import OmniError
-from omni.core.events import EndEvent, Parent, ResumeEvent
+from omni.core.events import EndEvent, Parent, ResumeEvent, ToolCallEvent
+from omni.core.tools import ToolCall
+from omni.transcript.ids import new_id
 from omni.transcript.reader import read
 from omni.transcript.secrets import Secrets
-from omni.transcript.store import new_id
 from omni.transcript.verify import check
 from tests.support.repo import ROOT, Repo
 from tests.support.transcripts import model_call, record, session, shell, store_of, user
@@ -47,6 +48,13 @@ def test_half_an_emoji_is_written_as_valid_utf8(repo):
     assert len(path.read_text(encoding="utf-8").splitlines()) == 7
     assert [event.text for event in list(read(path))[1:3]] == ["cut \ufffd", "😀 \u2028"]
     assert store_of(repo).reopen(path.stem, Secrets()).close() == path
+
+
+@pytest.mark.parametrize(("depth", "kept"), [(197, True), (198, False), (900, False)])
+def test_arguments_nested_too_deeply_to_read_back_are_cut(repo, depth, kept):
+    call = ToolCallEvent(call_id="c", tool=ToolCall.of("t", {"a": json.loads("[" * depth + "1" + "]" * depth)}))
+    path = record(repo, call)
+    assert (list(read(path))[1].tool == call.tool, "nested too deeply" in path.read_text()) == (kept, not kept)
 
 
 def test_a_line_of_six_megabytes_is_stored(repo):
