@@ -14,7 +14,8 @@ from omni.core.plan import Plan
 from omni.git import Checkout
 from omni.harnesses import registry
 from omni.session.fork import Past
-from omni.transcript.store import Store, new_id
+from omni.transcript.ids import new_id
+from omni.transcript.store import Store
 from omni.transcript.workspace import restore
 
 Agent = Annotated[str, typer.Option("--agent", metavar="AGENT", help="Use this agent, with its harness and model.")]
@@ -48,7 +49,8 @@ def fork_session(
     try:
         remarks = restore(checkout, [] if no_files else past.events, workspace)
     except OmniError as error:
-        raise OmniError(error.message, fix=f"{error.fix} `omni fork --no-files` goes on from today's HEAD.") from None
+        fix = error.fix and f"{error.fix} `omni fork --no-files` goes on from today's HEAD."
+        raise OmniError(error.message, fix=fix) from None
     origin = Parent(session=past.header.id, seq=past.events[-1].seq, relation="fork")
     note("\n".join([f"Forked {origin.session} at #{origin.seq} into {shown(workspace)}", *remarks]))
     added = [

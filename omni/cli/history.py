@@ -63,7 +63,9 @@ def emit(text: str, output: Path | None = None, pager: bool = False) -> None:
         output.write_text(text, encoding="utf-8")
     elif pager and program and sys.stdout.isatty() and text.count("\n") >= shutil.get_terminal_size().lines:
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's.
-        subprocess.run(program, shell=True, input=text.encode(), env={"LESS": "FRX", **os.environ})
+        done = subprocess.run(program, shell=True, input=text.encode(), env={"LESS": "FRX", **os.environ})
+        if done.returncode == 127:  # The shell found no such pager.
+            emit(text)
     else:
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode(errors="replace"))

@@ -8,7 +8,9 @@ import typer
 from omni.cli.common import Format, note, print_json
 from omni.cli.history import open_store, shown
 from omni.core.errors import FAILED, USAGE, OmniError
+from omni.core.events import RedactionEvent
 from omni.core.text import printable
+from omni.transcript.ids import timestamp
 from omni.transcript.redact import holding, redact
 from omni.transcript.secrets import Secrets
 
@@ -25,16 +27,19 @@ def command(
 ) -> None:
     """The value is asked for, or read from stdin. Its base64 and URL-encoded forms go too."""
     store = open_store()
-    paths = [store.find(ref) for ref in sessions] if sessions else store.all(worktrees=True, copies=True)
-    secrets, actor = Secrets(), store.checkout.actor()
+    everywhere, named = store.all(worktrees=True, copies=True), [store.find(ref) for ref in sessions or ()]
+    names, secrets = {path.name for path in named}, Secrets()
     secrets.add(_value(value, env), SHORTEST)
+    scrub, event = (
+        secrets.scrub_known,
+        RedactionEvent(ts=timestamp(), seqs=(), by=store.checkout.actor(), reason=reason),
+    )
     found, failed = {}, False
-    for path in paths:
+    for path in dict.fromkeys([*named, *(path for path in everywhere if path.name in names or not names)]):
         try:
-            scrub = secrets.scrub_known
-            if seqs := holding(path, scrub) if dry_run else redact(store, path, scrub, actor, reason):
+            if seqs := list(holding(path, scrub)) if dry_run else redact(store, path, scrub, event):
                 found[shown(path)] = seqs
-        except OmniError as error:
+        except (OmniError, OSError) as error:
             note(f"error: not redacted: {shown(str(error))}")
             failed = True
     if format == "json":
@@ -50,14 +55,14 @@ def command(
 
 
 def _value(given: str, env: str) -> str:
-    if env and env not in os.environ:
-        raise OmniError(f"{env} is not set", exit_code=USAGE)
-    value = os.environ[env] if env else given
-    if not (value or env):
-        typed = sys.stdin.isatty()
-        value = (
-            getpass.getpass("Value to remove: ") if typed else sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-        )
+    if env and (given or env not in os.environ):
+        raise OmniError("--value and --env do not go together" if given else f"{env} is not set", exit_code=USAGE)
+    if given or env:
+        value = given or os.environ[env]
+    elif sys.stdin.isatty():
+        value = getpass.getpass("Value to remove: ")
+    else:
+        value = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     if len(value.strip()) < SHORTEST:
         fix = "Give it on stdin, with --env NAME or with --value TEXT."
         raise OmniError(f"the value to remove must have at least {SHORTEST} characters", fix=fix, exit_code=USAGE)

@@ -31,7 +31,7 @@ def command(flags: RunFlags, session: SessionRef = "last", agent: Agent = "") ->
     if header.parent and relation == "child":
         fix = f"Resume {header.parent.session}, or fork this one."
         raise OmniError("a sub-agent's session runs only under its parent's rules", fix=fix, exit_code=USAGE)
-    workspace = _worktree(past.starts[-1].root, here) or (None if relation == "fork" else here)
+    workspace = _worktree(Path(past.starts[-1].root), store) or (None if relation == "fork" else here)
     reasons = {
         "It was imported": bool(header.imported_from),
         f"It is {header.actor}'s session": header.actor != here.actor(),
@@ -41,9 +41,10 @@ def command(flags: RunFlags, session: SessionRef = "last", agent: Agent = "") ->
     if not workspace or any(reasons.values()):
         note(f"{next(reason for reason, holds in reasons.items() if holds)}, so this is a fork.")
         return fork_session(str(path), None, flags, agent)
-    past = Past.load(Store(workspace).find(header.id))
+    if (own := Store(workspace).find(header.id)) != path:
+        past = Past.load(own)
     # A fork's files came from a transcript, so its rules never come from them.
-    home = _worktree(str(here.common_dir.parent), here) if relation == "fork" and workspace == here else None
+    home = _worktree(here.common_dir.parent, store) if relation == "fork" and workspace == here else None
     policy = [file.absolute() if file.exists() else file for file in flags.policy or ()]
     absolute = replace(flags, policy=policy, plan=flags.plan and flags.plan.absolute())
     with chdir(home.root if home else "."):
@@ -54,6 +55,5 @@ def command(flags: RunFlags, session: SessionRef = "last", agent: Agent = "") ->
     return launch(plan, workspace, flags, id=header.id, resume=True, **elsewhere)
 
 
-def _worktree(root: str, of: Checkout) -> Checkout | None:
-    listed = f"worktree {root}" in of.git("worktree", "list", "--porcelain").split("\n")
-    return Checkout.find(Path(root)) if listed and Path(root).is_dir() else None
+def _worktree(root: Path, store: Store) -> Checkout | None:
+    return Checkout.find(root) if root in store.worktrees() and root.is_dir() else None

@@ -23,9 +23,10 @@ def command(
     """A chain shows damage and careless edits. Only --base shows a transcript that was rewritten whole."""
     paths = [path.resolve() for ref in sessions for path in _named(ref)] if sessions else open_store().all()
     earlier = _committed(base) if base else {}
-    if not sessions:
-        present = {path.name for path in paths}
-        paths += [open_store().published / name for name in earlier if name not in present]
+    if earlier:
+        published, present = open_store().published, {path.name for path in paths}
+        if not sessions or any(Path(ref).resolve() == published for ref in sessions):
+            paths += [published / name for name in earlier if name not in present]
     reports = [_report(path, earlier.get(path.name), base) for path in paths]
     failed = sum(not report["ok"] for report in reports)
     if format == "json":

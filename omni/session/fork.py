@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import ValidationError
 
@@ -17,7 +17,8 @@ from omni.core.plan import Plan
 from omni.harnesses import registry
 from omni.plan.resolve import Overrides, resolve_for_run
 from omni.plan.switching import serves
-from omni.transcript.reader import parse
+from omni.transcript.reader import opening
+from omni.transcript.scrub import scrubbed
 from omni.transcript.verify import check
 
 
@@ -29,14 +30,12 @@ class Past:
 
     @classmethod
     def load(cls, path: Path, at: int | None = None) -> Self:
-        lines = path.read_bytes().splitlines(keepends=True)
-        last = check(lines, str(path)).events - 1
+        events = list[Event]()
+        last = check(path.read_bytes().splitlines(keepends=True), str(path), events).events - 1
         if at is not None and not 0 <= at <= last:
             fix = f"Its events are 0 to {last}, as `omni show` numbers them."
             raise OmniError(f"session {path.stem} has no event {at}", fix=fix, exit_code=USAGE)
-        events = list(parse(lines, str(path)))[: None if at is None else at + 1]
-        assert events[0].type == "session"
-        return cls(events[0], events)
+        return cls(opening(events[0], str(path)), events if at is None else events[: at + 1])
 
     @cached_property
     def starts(self) -> list[SessionEvent | ResumeEvent]:
@@ -88,16 +87,11 @@ class Past:
         return [self.moved(event, workspace) for event in kept]
 
     def moved[E: Event](self, event: E, workspace: Path) -> E:
-        roots = sorted({re.escape(start.root) for start in self.starts if len(start.root) > 1}, key=len, reverse=True)
-        if not roots or event.type not in ("message", "tool_call", "tool_result", "resume"):
+        if event.type not in ("message", "tool_call", "tool_result", "resume"):
             return event
-        old = re.compile(rf"(?<![\w.-])({'|'.join(roots)})(?!\.?[\w-])")
+        return scrubbed(event, lambda text: self._roots.sub(lambda _: str(workspace), text))
 
-        def move(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: move(inner) for key, inner in value.items()}
-            if isinstance(value, list | tuple):
-                return [move(inner) for inner in value]
-            return old.sub(lambda _: str(workspace), value) if isinstance(value, str) else value
-
-        return type(event).model_validate(move(event.model_dump()))  # type: ignore[return-value]
+    @cached_property
+    def _roots(self) -> re.Pattern[str]:
+        roots = sorted({re.escape(start.root) for start in self.starts if len(start.root) > 1}, key=len, reverse=True)
+        return re.compile(rf"(?<![\w.-])({'|'.join(roots) or '(?!)'})(?!\.?[\w-])")

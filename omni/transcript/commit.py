@@ -49,12 +49,13 @@ def _commit_only(checkout: Checkout, names: list[str], message: str) -> str | No
 
 
 def _bring(store: Store, id: str, source: Path) -> str:
-    """Check a transcript, and copy it here if it lies in another worktree."""
+    """Check a transcript, and copy it here if it lies, or has grown, in another worktree."""
     with store.lease(id):
         data, target = source.read_bytes(), store.published / f"{id}.jsonl"
         check(data.splitlines(keepends=True), str(source))
-        if not target.exists():
+        if (here := target.read_bytes() if target.exists() else b"") != data:
+            if not data.startswith(here):
+                fix = f"Run `omni commit {id}`."
+                raise OmniError(f"it differs from sessions/{target.name}", fix=fix, file=str(source))
             replace(target, data)
-        elif target.read_bytes() != data:
-            raise OmniError(f"it differs from sessions/{target.name}", fix=f"Run `omni commit {id}`.", file=str(source))
     return f"sessions/{target.name}"

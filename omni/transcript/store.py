@@ -1,7 +1,7 @@
 """Where a repository's transcripts are: running ones in the git directory, stopped ones in `sessions/`."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from omni.core.errors import OmniError
 from omni.core.events import EndEvent, SessionEvent, ToolResultEvent
 from omni.git import Checkout
+from omni.transcript.costs import paid_calls, totals
 from omni.transcript.files import Lease, replace
 from omni.transcript.ids import is_id, new_id, timestamp
 from omni.transcript.reader import header, read, tail
@@ -52,10 +53,20 @@ class Store:
 
         A session that lies in several places is given once, unless `copies` is set.
         """
-        others = [root / "sessions" for root in self._worktrees()] if worktrees else []
-        folders = (*others, self.published, self.running)
-        found = {(name, copies and folder): folder for folder in folders for name in _transcripts(folder)}
-        return [folder / name for (name, _), folder in sorted(found.items())]
+        others = [root / "sessions" for root in self.worktrees() if root != self.checkout.root] if worktrees else []
+        found: dict[tuple[str, str], os.DirEntry[str]] = {}
+        for folder in (*others, self.published, self.running):
+            for entry in _transcripts(folder):
+                key = entry.name, str(folder) * copies
+                if key not in found or not _went_on(found[key], entry):
+                    found[key] = entry
+        return [Path(found[key]) for key in sorted(found)]
+
+    def worktrees(self) -> list[Path]:
+        if not (self.checkout.common_dir / "worktrees").is_dir():
+            return [self.checkout.root]
+        listed = self.checkout.git("worktree", "list", "--porcelain").split("\n")
+        return [Path(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree ")]
 
     def find(self, ref: str) -> Path:
         if ref.endswith(".jsonl") or os.sep in ref:
@@ -76,9 +87,9 @@ class Store:
     def recover(self) -> list[Path]:
         """End and publish the sessions whose process died. One that cannot be published stays readable where it is."""
         recovered = []
-        for name in _transcripts(self.running):
+        for entry in _transcripts(self.running):
             with suppress(OmniError, OSError):
-                recorder = self._open(name.removesuffix(".jsonl"), Secrets(), None)
+                recorder = self._open(Path(entry).stem, Secrets(), None)
                 try:
                     if recorder.seq:
                         _end(recorder)
@@ -90,8 +101,6 @@ class Store:
 
     def spent(self, actor: str, since: str, exclude: Collection[str] = ()) -> float:
         """Dollars from an ISO time on, in every worktree. A sub-agent's are in its own transcript."""
-        from omni.transcript.costs import paid_calls
-
         moment = datetime.fromisoformat(since)
         since, total = timestamp(moment.replace(tzinfo=moment.tzinfo or UTC)), 0.0
         for path in self.all(worktrees=True):
@@ -119,12 +128,6 @@ class Store:
             lease.release()
             raise
 
-    def _worktrees(self) -> list[Path]:
-        if not (self.checkout.common_dir / "worktrees").is_dir():
-            return []
-        listed = self.checkout.git("worktree", "list", "--porcelain").split("\n")
-        return [Path(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree ")]
-
     def _last(self, paths: list[Path]) -> Path:
         """The one that was active last, sub-agents' aside."""
         for path in sorted(paths, key=lambda path: (_last_active(path), path.name), reverse=True):
@@ -134,9 +137,19 @@ class Store:
         raise OmniError("there are no sessions yet", fix="Start one with `omni run`, or use `omni import`.")
 
 
-def _transcripts(folder: Path) -> Iterator[str]:
+def _transcripts(folder: Path) -> list[os.DirEntry[str]]:
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-        yield from [entry.name for entry in entries if entry.name.endswith(".jsonl") and entry.is_file()]
+        return [entry for entry in entries if entry.name.endswith(".jsonl") and entry.is_file()]
+    return []
+
+
+def _went_on(there: os.DirEntry[str], copy: os.DirEntry[str]) -> bool:
+    """Whether a session grew in the worktree that it runs in, as a fork does after `omni commit` copied it."""
+    with suppress(OmniError, OSError):
+        if there.stat().st_size > copy.stat().st_size:
+            path = Path(there)
+            return header(path).root == str(path.parents[1]) and path.read_bytes().startswith(Path(copy).read_bytes())
+    return False
 
 
 def _last_active(path: Path) -> str:
@@ -147,7 +160,6 @@ def _last_active(path: Path) -> str:
 
 
 def _end(recorder: Recorder) -> None:
-    from omni.transcript.costs import totals
     from omni.transcript.history import INTERRUPTED, unanswered
 
     if tail(recorder.path).type == "end":

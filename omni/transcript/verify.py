@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from omni.core.errors import OmniError
-from omni.core.events import RedactionEvent
+from omni.core.events import Event, RedactionEvent
 from omni.transcript.lines import RESTORE, bare, decode, is_torn, link, numbered
 from omni.transcript.reader import opening
 from omni.transcript.scrub import STRUCTURE
@@ -23,8 +23,8 @@ class Checked:
     redactions: list[RedactionEvent] = field(default_factory=list)
 
 
-def check(raw_lines: Iterable[bytes], name: str) -> Checked:
-    """Raises at the first line that is invalid or out of the chain."""
+def check(raw_lines: Iterable[bytes], name: str, into: list[Event] | None = None) -> Checked:
+    """Raises at the first line that is invalid or out of the chain. The events are added to `into`."""
     found, seq, prev = Checked(), 0, ""
     for number, raw in enumerate(raw_lines, 1):
         if not (line := bare(raw)):
@@ -41,6 +41,8 @@ def check(raw_lines: Iterable[bytes], name: str) -> Checked:
             raise OmniError("a second `session` event", fix=RESTORE, file=name, line=number)
         if event.seq != seq or event.prev != prev or not event.ts:
             raise OmniError(_break(event.seq, seq, event.ts), fix=RESTORE, file=name, line=number)
+        if into is not None:
+            into.append(event)
         seq, prev = seq + 1, link(line)
     if not seq:
         opening(None, name)
@@ -56,6 +58,8 @@ def _break(seq: int, expected: int, ts: str) -> str:
 
 def check_growth(before: bytes, now: bytes, name: str, redactions: Iterable[RedactionEvent]) -> None:
     """Raises unless `now` is `before` with lines added, and with values removed as its new redactions declare."""
+    if before.endswith(b"\n") and now.startswith(before):
+        return
     old, new = (list(numbered(data.splitlines(keepends=True))) for data in (before, now))
     declared = [event for event in redactions if event.seq >= len(old)]
     redacted = {seq for event in declared for seq in event.seqs}

@@ -11,10 +11,17 @@ from omni.core.events import ChildEvent, EgressEvent, EndEvent, Parent, Redactio
 from omni.transcript.commit import commit
 from omni.transcript.reader import read
 from omni.transcript.secrets import Secrets
+from tests.support.in_process import InProcess
 from tests.support.repo import Repo
 from tests.support.transcripts import assistant, model_call, record, session, shell, store_of, user
 
 LEAK = "hunter2-hunter2"
+
+
+@pytest.fixture
+def repo(repo, monkeypatch):
+    monkeypatch.setenv("HOME", str(repo.home))  # For git's identity, where a test commits in its own process.
+    return repo
 
 
 def rewrite(repo, path, change, *more):
@@ -47,7 +54,10 @@ def test_show_uses_the_pager_on_a_terminal(repo):
     record(repo, user("line\n" * 50))
     ours, theirs = pty.openpty()
     repo.omni("show", stdout=theirs, env={"PAGER": "cat > paged", "LINES": "10"})
-    os.close(ours), os.close(theirs)
+    repo.omni("show", stdout=theirs, env={"PAGER": "no-such-pager", "LINES": "10"})
+    os.close(theirs)
+    assert b"session" in os.read(ours, 100)
+    os.close(ours)
     assert (repo.root / "paged").read_text().count("line") == 50
 
 
@@ -146,6 +156,7 @@ def test_verify_base_accepts_growth_and_nothing_else(repo):
     reports = repo.json("verify", "--base", "main", code=1)["transcripts"]
     assert len(reports) == 6
     assert [report["session"] for report in reports if report["ok"]] == ["grown"]
+    assert InProcess(repo).json("verify", "sessions", "--base", "main", code=1)["transcripts"] == reports
     assert "not a commit" in repo.omni("verify", "--base", "nowhere", code=1).stderr
 
 
@@ -176,6 +187,12 @@ def test_redact_refuses_a_running_session_a_broken_chain_and_no_value(repo):
     assert "at least 4" in repo.omni("redact", code=2).stderr
 
 
+def test_redact_finds_only_what_is_stored_and_takes_one_value(repo):
+    record(repo, user("On the default track."))
+    assert InProcess(repo).json("redact", "--value", "main")["transcripts"] == []
+    assert "do not go together" in InProcess(repo).omni("redact", "--value", LEAK, "--env", "HOME", code=2).stderr
+
+
 def test_commit_takes_the_transcript_and_its_children_and_nothing_else(repo):
     repo.write({"staged.txt": "x", "hooks/pre-commit": "#!/bin/sh\ntouch ran\n"}).git("add", "staged.txt")
     (repo.root / "hooks/pre-commit").chmod(0o755)
@@ -192,6 +209,21 @@ def test_commit_takes_the_transcript_and_its_children_and_nothing_else(repo):
     assert repo.git("diff", "--cached", "--name-only") == "staged.txt"
     assert not (repo.root / "ran").exists()
     assert "already committed" in repo.omni("commit", "TOP").stdout
+
+
+def test_a_fork_that_goes_on_after_its_commit_is_read_redacted_and_committed_whole(repo, tmp_path):
+    repo.commit()
+    repo.git("worktree", "add", "-q", str(tmp_path / "fork"))
+    here, there = InProcess(repo), Repo(tmp_path / "fork", repo.home, init=False)
+    path = record(there, user(LEAK), id="F", root=str(there.root))
+    here.omni("commit", "F")
+    assert len(here.json("redact", "F", "--value", LEAK)["transcripts"]) == 2
+    recorder = store_of(there).reopen("F", Secrets())
+    recorder.append(user("more"))
+    recorder.close()
+    assert here.json("log")["sessions"][0]["events"] == 5
+    assert here.json("commit", "F")["commit"]
+    assert repo.git("show", "HEAD:sessions/F.jsonl") == path.read_text().strip() and LEAK not in path.read_text()
 
 
 def test_commit_runs_no_git_inside_a_nested_repository(repo, tmp_path):
