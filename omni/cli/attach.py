@@ -6,10 +6,10 @@ from omni.cli.common import SessionRef
 from omni.cli.flags import RunFlags
 from omni.cli.remote import Server, find, follow
 from omni.cli.terminal import at_terminal
-from omni.core.api import Access, Instruction
-from omni.core.errors import USAGE, OmniError
+from omni.core.api import Access, Instruction, checked
 
 
+@checked()
 def command(
     session: SessionRef = "last",
     prompt: Annotated[str, typer.Option("-p", "--prompt", metavar="TEXT", help="Send this, and wait for it.")] = "",
@@ -24,8 +24,6 @@ def command(
     client, info = find(session, runner)
     if interrupt:
         client.interrupt(info.id)
-    elif prompt != prompt.encode(errors="replace").decode():
-        raise OmniError("the prompt is not UTF-8", exit_code=USAGE)
     mine = client.instruct(info.id, Instruction(text=prompt)).n if prompt else 0
     typing = at_terminal() and format == "text" and info.access >= Access.EDIT and not (prompt or interrupt)
     follow(client, info, RunFlags(format=format), after=max(mine - 1, 0), mine=mine, typing=typing)

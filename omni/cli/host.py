@@ -1,6 +1,7 @@
 import asyncio
 import platform
 import re
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -25,11 +26,11 @@ def command(
 
 
 async def _host(client: Client, name: str, slots: int) -> None:
-    processes, said = Processes(), ""
+    processes, said, poll = Processes(), "", partial(client.call, "POST", f"/hosts/{name}")
     while True:
         report = HostReport(slots=slots, runners=dict(await processes.survey()))
         try:
-            orders, news = HostOrders(**client.call("POST", f"/hosts/{name}", report)), f"Hosting as {name}."
+            orders, news = HostOrders(**await asyncio.to_thread(poll, report)), f"Hosting as {name}."
         except (Unreachable, Refused) as error:
             if isinstance(error, Refused) and error.status < 429:
                 raise

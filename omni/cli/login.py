@@ -7,9 +7,11 @@ import typer
 from omni.cli.common import note
 from omni.client import logins
 from omni.client.sdk import Client
+from omni.core.api import checked
 from omni.core.errors import USAGE, OmniError
 
 
+@checked()
 def command(
     url: Annotated[str, typer.Argument(metavar="URL", help="A server, or an invitation's link.")],
     user: Annotated[str, typer.Option(metavar="NAME", help="Sign in with this account's password.")] = "",
@@ -21,18 +23,19 @@ def command(
 ) -> None:
     """The password or code is asked for, or read from stdin. The token is kept in ~/.config/omni/servers.json."""
     client = Client(url)
-    try:
-        if invite or ci:
-            print(client.invite(invite.lower(), admin) if invite else client.make_token(ci, days).secret)
-        elif logout:
-            logins.save(client.url, "")
-            client.call("POST", "/logout")
-            note(f"Signed out of {client.url}.")
-        else:
-            _sign_in(Client(url, token=""), user, urlsplit(url).fragment)
-    except ValueError:
-        fix = "A name has letters, digits and _.+@- and the rest may have 1,000 characters."
-        raise OmniError("the server cannot take that", fix=fix, exit_code=USAGE) from None
+    if invite:
+        print(link := client.invite(invite.lower(), admin))
+        if "#" not in link:
+            note(f"{invite} gets no code, and signs in as usual. `omni serve --reset` gives a new password.")
+    elif ci:
+        print(client.make_token(ci, days).secret)
+    elif logout:
+        client.token = logins.saved().get(client.url, client.token)  # Rather than $OMNI_TOKEN.
+        logins.save(client.url, "")
+        client.call("POST", "/logout")
+        note(f"Signed out of {client.url}.")
+    else:
+        _sign_in(Client(url, token=""), user, urlsplit(url).fragment)
 
 
 def _sign_in(client: Client, user: str, invitation: str) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
 from omni.cli.common import note, print_json
 from omni.cli.flags import RunFlags
@@ -14,7 +13,7 @@ from omni.cli.launch import EXIT_CODES, attachments_of, overrides_of, prompt_of,
 from omni.cli.remote_view import View
 from omni.client import workspace
 from omni.client.sdk import Client
-from omni.core.api import Access, Instruction, SessionInfo, Submission
+from omni.core.api import Access, Instruction, SessionInfo, Submission, checked
 from omni.core.errors import USAGE, OmniError
 from omni.core.model import Json
 from omni.core.text import printable
@@ -34,10 +33,6 @@ def find(ref: str, url: str) -> tuple[Client, SessionInfo]:
     return client, info
 
 
-def run_remotely(agent: str, flags: RunFlags) -> None:
-    _submit(Client(flags.runner), agent, flags)
-
-
 def resume_remotely(ref: str, flags: RunFlags) -> None:
     client, info = find(ref, flags.runner)
     if info.access != Access.OWNER:
@@ -48,7 +43,7 @@ def resume_remotely(ref: str, flags: RunFlags) -> None:
         fix = f"Resume it there, or go on with the server's files: omni attach {info.id}"
         raise OmniError(f"{info.id} was started from {info.workspace}", fix=fix)
     _come_home(client, info, checkout)
-    _submit(client, str(checkout.root / info.source) if info.source.startswith("./") else info.source, flags, info)
+    run_remotely(str(checkout.root / info.source) if info.source.startswith("./") else info.source, flags, info)
 
 
 def fetch_session(ref: str, url: str, checkout: Checkout) -> Path | None:
@@ -60,7 +55,8 @@ def fetch_session(ref: str, url: str, checkout: Checkout) -> Path | None:
     return workspace.store_transcripts(client.transcripts(info.id), checkout).get(info.id)
 
 
-def _submit(client: Client, agent: str, flags: RunFlags, earlier: SessionInfo | None = None) -> None:
+def run_remotely(agent: str, flags: RunFlags, earlier: SessionInfo | None = None) -> None:
+    client = Client(flags.runner)
     submission = _submission(client, agent, flags)
     info = client.submit(submission, earlier.id if earlier else "")
     if not flags.detach:
@@ -71,6 +67,7 @@ def _submit(client: Client, agent: str, flags: RunFlags, earlier: SessionInfo | 
     return print(info.id) if flags.format == "text" else print_json({"session": info.id, "status": info.state})
 
 
+@checked()
 def _submission(client: Client, agent: str, flags: RunFlags) -> Submission:
     """The plan is resolved here too, so that mistakes and warnings read as in a local run."""
     checkout, overrides = Checkout.require(Path.cwd()), overrides_of(flags)
@@ -97,14 +94,10 @@ def _submission(client: Client, agent: str, flags: RunFlags) -> Submission:
     outside = [path for path in given if path.is_absolute() and not path.is_relative_to(checkout.root)]
     fields["policy_texts"] = [decode(path.read_bytes(), str(path)) for path in outside]
     fields["policies"] = [os.path.relpath(checkout.root / path, checkout.root) for path in given if path not in outside]
-    try:
-        sent, omitted = workspace.send(client, checkout, agent if plan.source.startswith("@") else f"./{plan.source}")
-        for path in omitted:
-            note(f"warning: {path} is too large to send, unless it is committed")
-        return Submission.model_validate(vars(sent) | fields | {"params": overrides.params, "chat": prompt is None})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise OmniError(f"a server cannot take this {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    sent, omitted = workspace.send(client, checkout, agent if plan.source.startswith("@") else f"./{plan.source}")
+    for path in omitted:
+        note(f"warning: {path} is too large to send, unless it is committed")
+    return Submission.model_validate(vars(sent) | fields | {"params": overrides.params, "chat": prompt is None})
 
 
 def follow(

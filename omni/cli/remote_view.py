@@ -5,10 +5,9 @@ import os
 import shutil
 import signal
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import cast
 
 from omni.cli.common import note
 from omni.cli.terminal import Terminal, at_terminal
@@ -77,8 +76,10 @@ class View:
             self._open(entry.ref, entry.asked.question)
         elif entry.kind in ("answer", "closed") and (asking := self._asking.get(entry.ref)):
             asking.cancel()
-        elif entry.kind == "ended" and entry.ref == str(self._mine) and (self._info.chat or not self._started):
+        elif entry.kind == "ended" and entry.ref == str(self._mine) and self._info.chat:
             self._left.set_result(entry.outcome)
+        elif entry.kind == "began" and 0 < self._mine < int(entry.ref) and not self._started:
+            self._left.set_result(self._outcome)  # With nobody's turn next, it waits for the transcript's end.
         elif entry.kind == "state":
             self._working, self._idle = entry.state not in ("idle", "stopped"), entry.state == "idle"
             if self._closing and not self._idle:
@@ -107,12 +108,8 @@ class View:
 
     def _open(self, id: str, question: Question | None) -> None:
         """Only the run that started a session may say that there is nobody to ask."""
-        if (
-            question
-            and id not in self._asking
-            and self._info.access >= Access.EDIT
-            and (self._started or at_terminal())
-        ):
+        may_answer = self._info.access >= Access.EDIT and (self._started or at_terminal())
+        if question and may_answer and id not in self._asking:
             self._asking[id] = asyncio.create_task(self._ask(id, question))
             self._asking[id].add_done_callback(lambda _: self._read_keys())
             self._read_keys()
@@ -170,8 +167,6 @@ class View:
                 columns, rows = shutil.get_terminal_size()
                 path = f"/sessions/{self._info.id}/terminal?columns={columns}&rows={rows}"
                 async with self._client.socket(path) as socket:
-                    resized = await relay(
-                        cast(Callable[[], Awaitable[bytes]], partial(socket.recv, decode=False)), socket.send
-                    )
+                    resized = await relay(lambda: socket.recv(decode=False), socket.send)
         await asyncio.sleep(2)  # If the harness has ended, the stream is about to say so.
         self._guarded(self._leave)

@@ -4,9 +4,10 @@ import typer
 
 from omni.cli.common import Format, SessionRef, print_json
 from omni.cli.remote import Server, find
-from omni.core.api import Access
+from omni.core.api import Access, checked
 
 
+@checked()
 def command(
     session: SessionRef,
     users: Annotated[list[str] | None, typer.Argument(metavar="USER", help="Accounts on the server.")] = None,

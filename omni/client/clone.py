@@ -18,7 +18,7 @@ class Clone:
         self._link, root, submission = link, link.scratch / "workspace", job.submission
         git(link.scratch, "init", "-q", "--template=", f"--initial-branch={submission.branch}", root.name)
         self.checkout = Checkout(root, root / ".git", root / ".git")
-        refs = link.patiently(lambda: receive(link, "/runner/files", root))
+        refs = link.patiently(receive, link, "/runner/files", root)
         self._saved = refs["files"]
         head = self.checkout.commit(f"{self._saved}^")
         wanted = {f"refs/{name}": commit for name, commit in refs.items() if name.startswith("heads/")}
@@ -29,7 +29,7 @@ class Clone:
         git(root, "read-tree", *(["--reset", head] if head else ["--empty"]))
         with (root / ".git/config").open("a") as config:
             config.write(f"[user]\nname = {job.owner}\nemail = {job.owner}\n")
-        self.transcripts: dict[str, list[str]] = link.patiently(lambda: link.call("GET", "/runner/transcripts"))
+        self.transcripts: dict[str, list[str]] = link.patiently(link.call, "GET", "/runner/transcripts")
         self.events: list[Event] = []
         if self.transcripts:
             self._catch_up(job)
@@ -39,7 +39,7 @@ class Clone:
         snapshot = Snapshot(self.checkout, self._link.scratch, self._saved)
         listed = self.checkout.git("for-each-ref", "--format=%(refname:lstrip=1) %(objectname)", "refs/heads/omni/")
         bundle = snapshot.bundle(dict(map(str.split, listed.splitlines())), [self._saved])
-        self._link.patiently(lambda: self._link.call("PUT", "/runner/files", [bundle.read_bytes()]))
+        self._link.patiently(self._link.call, "PUT", "/runner/files", [bundle.read_bytes()])
         return snapshot.omitted
 
     def _catch_up(self, job: Job) -> None:

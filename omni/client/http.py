@@ -3,7 +3,6 @@
 import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -50,10 +49,6 @@ class Http:
                 return response.json() if response.read() else None
             except ValueError:
                 raise OmniError(f"{self.url} does not answer as an omni server does", fix="Check the URL.") from None
-
-    def download(self, path: str, to: Path, **query: Any) -> None:
-        with self.open("GET", path, **query) as response, to.open("wb") as file:
-            file.writelines(response.iter_bytes())
 
     def socket(self, path: str) -> "connect":
         from websockets.asyncio.client import connect

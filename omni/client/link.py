@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,7 +25,7 @@ class Link(Http):
         self._reports, self._patience = 0, 60.0
 
     def claim(self) -> Job:
-        job = Job(**self.patiently(lambda: self.call("POST", "/runner/claim")))
+        job = Job(**self.patiently(self.call, "POST", "/runner/claim"))
         self.token, self._patience = job.token, job.lease * PATIENCE_IN_LEASES
         return job
 
@@ -36,7 +35,7 @@ class Link(Http):
             self._reports += 1
             report, self.unsent = Report(number=self._reports, entries=tuple(self.unsent)), []
             try:
-                self.patiently(lambda: self.call("POST", "/runner/reports", report))
+                self.patiently(self.call, "POST", "/runner/reports", report)
             except OmniError as error:
                 self.abandon(str(error))
 
@@ -44,17 +43,17 @@ class Link(Http):
         """In a thread of its own, since it also keeps the lease."""
         with suppress(OmniError):
             while True:
-                orders = Orders(**self.patiently(partial(self.call, "GET", "/runner/orders", after=after)))
+                orders = Orders(**self.patiently(self.call, "GET", "/runner/orders", after=after))
                 after = max([after, *(entry.n for entry in orders.entries)])
                 hear(orders)
 
-    def patiently[T](self, request: Callable[[], T]) -> T:
+    def patiently[**P, T](self, request: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         ends = time.monotonic() + self._patience
         while True:
             if time.monotonic() > ends:
                 self.abandon(f"{self.url} has not answered for {self._patience:g} s")
             try:
-                return request()
+                return request(*args, **kwargs)
             except Unreachable:
                 time.sleep(0.25)
             except Refused as error:
@@ -66,7 +65,7 @@ class Link(Http):
 
     def leave(self, farewell: Farewell) -> NoReturn:
         self.flush()
-        self.patiently(lambda: self.call("POST", "/runner/farewell", farewell))
+        self.patiently(self.call, "POST", "/runner/farewell", farewell)
         self.abandon("", 0)
 
     def abandon(self, why: str, code: int = 1) -> NoReturn:

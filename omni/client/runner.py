@@ -42,18 +42,16 @@ class Runner:
     async def run(self) -> Farewell:
         job, attendant, submission = self._job, self._attendant, self._job.submission
         attendant.stored.update({id: len(lines) for id, lines in self._clone.transcripts.items()})
+        link, events = self._link, self._clone.events
         options = Options(
             attendant,
-            submission.script
-            and _rest_of(submission.script, self._clone.events[job.submitted_at :], job.began > job.done),
+            submission.script and _rest_of(submission.script, events[job.submitted_at :], job.began > job.done),
             limits=Limits(submission.max_turns, submission.timeout),
             actor=job.owner,
             id=job.id,
-            resume=bool(self._clone.events),
+            resume=bool(events),
             chat=submission.chat,
-            spent=lambda since, _: float(
-                self._link.patiently(partial(self._link.call, "GET", "/runner/spent", since=since))
-            ),
+            spent=lambda since, _: float(link.patiently(link.call, "GET", "/runner/spent", since=since)),
             on_line=attendant.line,
         )
         async with Session(job.plan, self._clone.checkout, options) as session:
@@ -83,7 +81,8 @@ class Runner:
         assert order.instruction
         text, by, attachments = order.instruction.text, order.by, order.instruction.attachments
         attendant.report(Entry(kind="began", ref=str(order.n), by=by))
-        if text and order.n == job.began and any(_is_prompt(event) for event in earlier[job.began_at :]):
+        prompted = any(event.type == "message" and event.role == "user" for event in earlier[job.began_at :])
+        if text and order.n == job.began and prompted:
             text, by, attachments = ASK_AGAIN if _unapproved(earlier) else GO_ON, "omni", ()
             attendant.used_tools = True
         attendant.busy, attendant.attended = True, text is None
@@ -99,10 +98,6 @@ class Runner:
         said, reason = map(session.secrets.scrub, (turn.text, turn.reason))
         outcome = Outcome(status=turn.status, text=said, reason=reason, cost_usd=session.journal.total_cost)
         attendant.report(Entry(kind="ended", ref=str(order.n), outcome=outcome))
-
-
-def _is_prompt(event: Event) -> bool:
-    return event.type == "message" and event.role == "user"
 
 
 def _unapproved(events: Sequence[Event]) -> bool:

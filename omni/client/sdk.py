@@ -53,8 +53,8 @@ class Client(Http):
         return [SessionInfo(**found) for found in self.call("GET", "/sessions", prefix=prefix)]
 
     def find(self, ref: str) -> SessionInfo | None:
-        """By an id, a unique prefix or `last`."""
-        found = self.sessions()[:1] if ref.lower() == "last" else self.sessions(ref)
+        """By an id, a unique prefix, a transcript's path or `last`."""
+        found = self.sessions()[:1] if ref.lower() == "last" else self.sessions(Path(ref).stem or ref)
         if len(found) > 1:
             raise OmniError(f"`{ref}` starts several sessions' ids", fix=f"Give more of it, as in {found[0].id}.")
         return found[0] if found else None
@@ -85,7 +85,7 @@ class Client(Http):
 
     def grant(self, id: str, user: str, access: api.Access) -> None:
         """`Access.NONE` revokes."""
-        path = f"/sessions/{id}/grants/{quote(user.lower(), safe='')}"
+        path = f"/sessions/{id}/grants/{api.User(name=user.lower()).name}"
         self.call("PUT", path, api.Grant(access=access)) if access else self.call("DELETE", path)
 
     def publish(self, id: str) -> str:

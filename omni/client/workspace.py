@@ -42,9 +42,8 @@ class Snapshot(Tracker):
     def bundle(self, refs: dict[str, str], known: Iterable[str]) -> Path:
         """The files on HEAD as `refs/omni/files`, and more refs beside it."""
         refs = refs | {"files": self.commit(self.tree, self.head)}
-        self.run(
-            "update-ref", "--stdin", stdin="".join(f"update refs/omni/{n} {c}\n" for n, c in refs.items()).encode()
-        )
+        updates = "".join(f"update refs/omni/{name} {commit}\n" for name, commit in refs.items())
+        self.run("update-ref", "--stdin", stdin=updates.encode())
         found = self.run("cat-file", "--batch-check", stdin="".join(f"{commit}\n" for commit in known).encode())
         without = [f"^{line.split()[0]}" for line in found.decode().splitlines() if " commit " in line]
         self.run("bundle", "create", "-q", str(path := self._git.dir / "bundle"), "--glob=refs/omni/*", *without)
@@ -83,9 +82,10 @@ def send(client: Client, checkout: Checkout, agent: str) -> tuple[Submission, li
 
 def receive(http: Http, path: str, folder: Path, have: str = "") -> dict[str, str]:
     """Puts a session's commits in a repository, and returns its refs: `start`, `files` and `heads/NAME`."""
-    with tempfile.TemporaryDirectory() as scratch:
-        http.download(path, bundle := Path(scratch) / "bundle", have=have)
-        listed = git(folder, "bundle", "unbundle", str(bundle))
+    with tempfile.NamedTemporaryFile(delete_on_close=False) as bundle, http.open("GET", path, have=have) as response:
+        bundle.writelines(response.iter_bytes())
+        bundle.close()
+        listed = git(folder, "bundle", "unbundle", bundle.name)
     return {name.split("/", 3)[3]: commit for commit, name in map(str.split, listed.splitlines())}
 
 

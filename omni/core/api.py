@@ -1,24 +1,30 @@
 """What a server, its clients and its runners say to each other."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from omni.core.errors import USAGE, OmniError
 from omni.core.events import Attachment, Status
 from omni.core.frontend import Answer, Question
 from omni.core.model import Frozen
 from omni.core.plan import Plan
 from omni.core.script import Script
 
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.+@-]{0,127}$")]
+NAME = r"^[a-z0-9][a-z0-9_.+@-]{0,127}$"
+Name = Annotated[str, Field(pattern=NAME)]
 GitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40})?$")]
 RepoPath = Annotated[str, Field(pattern=r"^[^/@\x00-\x1f][^\x00-\x1f]*$", max_length=1000)]
 Short = Annotated[str, Field(max_length=1000)]
 Count = Annotated[int, Field(ge=0, le=2**31)]
 State = Literal["queued", "starting", "running", "idle", "waiting", "stopped"]
 """`idle`: between turns, with its runner. `waiting`: for an approval, with none."""
+Reported = Literal["line", "notice", "began", "ended", "question", "closed"]
+"""The kinds of entry that a runner sends."""
 
 
 class Access(IntEnum):
@@ -30,6 +36,18 @@ class Sent(Frozen):
     def _is_unicode(self) -> Self:
         json.dumps(self.model_dump(), ensure_ascii=False).encode()
         return self
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """What the user gave and a server cannot take is a usage error."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"])) or error.title.lower()
+        fix = "Use letters, digits and _.+@-" if error.title == "User" else problem["msg"]
+        raise OmniError(f"a server cannot take this {field}", fix=fix, exit_code=USAGE) from None
 
 
 class Reply(Frozen):
@@ -161,21 +179,7 @@ class Entry(Reply):
     question's id in `ref`; `began` and `ended` have the instruction's number. Only a runner sees `instruction`.
     """
 
-    kind: Literal[
-        "snapshot",
-        "presence",
-        "state",
-        "line",
-        "notice",
-        "comment",
-        "instruction",
-        "interrupt",
-        "began",
-        "ended",
-        "question",
-        "answer",
-        "closed",
-    ]
+    kind: Literal[Reported, "snapshot", "presence", "state", "comment", "instruction", "interrupt", "answer"]
     n: int = 0
     ref: str = ""
     by: str = ""

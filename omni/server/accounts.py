@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 from argon2 import PasswordHasher
@@ -15,19 +16,22 @@ from omni.core.api import Link, Name, NewToken, SignIn, Token, User
 from omni.core.errors import OmniError
 from omni.server.auth import COOKIE, DAY, Admin, Anyone, Plane, SignedIn, address, bearer, enrol, issue, token_of
 from omni.server.control import Control, hashed, log
-from omni.server.db import TokenRow, UserRow
+from omni.server.db import SessionRow, TokenRow, UserRow
 
 router = APIRouter(prefix="/v1", tags=["accounts"])
 MIN_PASSWORD, SIGNED_IN, INVITED = 10, 30 * DAY, 7 * DAY
 _hasher = PasswordHasher()
 
 
-def invite(control: Control, invited: User) -> Link:
+def invite(control: Control, invited: User, with_code: bool = True) -> Link:
+    """Whoever has the code can set the account's password."""
     user = enrol(control, invited.name)
     with control.transaction():
         user.admin, user.disabled = user.admin or invited.admin, False
         control.db.execute(delete(TokenRow).where(TokenRow.user == user.name, TokenRow.kind == "invite"))
-        return Link(url=f"{control.settings.url}/invite#{issue(control, user.name, 'invite', INVITED).secret}")
+    if not with_code:
+        return Link(url=control.settings.url)
+    return Link(url=f"{control.settings.url}/invite#{issue(control, user.name, 'invite', INVITED).secret}")
 
 
 @router.get("/login")
@@ -40,10 +44,7 @@ async def sign_in(given: SignIn, request: Request, response: Response, control: 
     control.sign_ins.count(tries := f"{address(request)} {given.name.lower()}")
     name = await (_redeem(control, given) if given.code else _check_password(control, given))
     control.sign_ins.refund(tries)
-    if given.cookie:
-        return _set_cookie(control, response, name).but(secret="")
-    with control.transaction():
-        return issue(control, name, "cli", SIGNED_IN)
+    return _set_cookie(control, response, name) if given.cookie else issue(control, name, "cli", SIGNED_IN)
 
 
 async def _check_password(control: Control, given: SignIn) -> str:
@@ -64,23 +65,20 @@ async def _redeem(control: Control, given: SignIn) -> str:
     password = await asyncio.to_thread(_hasher.hash, given.password) if invited else ""
     if not (token := token_of(control, given.code, "invite", "code")):
         raise HTTPException(401, "this code is wrong, used or expired")
-    with control.transaction():
+    with control.revoking():
         user = control.db.get_one(UserRow, token.user)
         user.password = password or user.password
         control.db.delete(token)
         if password:  # Whoever knew the old one is signed out.
             signed_in = TokenRow.kind.in_(("browser", "cli", "code"))
             control.db.execute(delete(TokenRow).where(TokenRow.user == user.name, signed_in))
-    control.streams.revoked()
     return user.name
 
 
 def _set_cookie(control: Control, response: Response, name: str) -> Token:
-    with control.transaction():
-        token = issue(control, name, "browser", SIGNED_IN)
-    secure = control.settings.url.startswith("https:")
+    token, secure = issue(control, name, "browser", SIGNED_IN), control.settings.url.startswith("https:")
     response.set_cookie(COOKIE, token.secret, SIGNED_IN, secure=secure, httponly=True, samesite="lax")
-    return token
+    return token.but(secret="")
 
 
 @router.get("/login/code", responses={200: {"content": {"text/plain": {}}}})
@@ -89,8 +87,7 @@ async def code_for_the_command_line(request: Request, control: Plane, user: Anyo
         return RedirectResponse("/v1/oidc/start?next=/v1/login/code")
     if not user or bearer(request):
         raise HTTPException(401, "sign in with this browser first")
-    with control.transaction():
-        code = issue(control, user.name, "code", 300).secret
+    code = issue(control, user.name, "code", 300).secret
     return PlainTextResponse(f"Paste this into `omni login`, and give it to nobody else:\n\n{code}\n")
 
 
@@ -114,24 +111,35 @@ def _provider(control: Control) -> Any:
     )
 
 
+@contextmanager
+def _or_refused(status: int, reason: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning("An OIDC sign-in failed: %r", error)
+        raise HTTPException(status, reason) from None
+
+
+def _in_domains(control: Control, email: str) -> bool:
+    return email.lower().partition("@")[2] in map(str.lower, control.settings.oidc_domain or ())
+
+
 @router.get("/oidc/start", status_code=302)
 async def go_to_the_provider(
     request: Request, control: Plane, _: Anyone, next: Annotated[str, Query(pattern=r"^/(\w[\w/-]*)?$")] = "/"
 ) -> Any:
     provider, request.session["next"] = _provider(control), next
-    return await provider.authorize_redirect(request, f"{control.settings.url}/v1/oidc/callback")
+    with _or_refused(502, "the provider cannot be reached"):
+        return await provider.authorize_redirect(request, f"{control.settings.url}/v1/oidc/callback")
 
 
 @router.get("/oidc/callback", status_code=303)
 async def return_from_the_provider(request: Request, control: Plane, _: Anyone) -> Response:
     provider = _provider(control)
-    try:
+    with _or_refused(401, "the provider did not confirm this sign-in"):
         claims = (await provider.authorize_access_token(request))["userinfo"]
-    except Exception as error:
-        log.warning("An OIDC sign-in failed: %r", error)
-        raise HTTPException(401, "the provider did not confirm this sign-in") from None
-    email, domains = str(claims.get("email", "")), [domain.lower() for domain in control.settings.oidc_domain or ()]
-    listed = email.isascii() and email.lower().partition("@")[2] in domains and claims.get("email_verified") is True
+    email = str(claims.get("email", ""))
+    listed = email.isascii() and _in_domains(control, email) and claims.get("email_verified") is True
     if not listed or (user := enrol(control, email)).disabled:
         raise HTTPException(403, "this server takes only verified addresses of its own domains")
     response = RedirectResponse(request.session.pop("next", "/"), 303)
@@ -146,8 +154,15 @@ async def who_am_i(user: SignedIn) -> User:
 
 @router.post("/invitations")
 async def invite_user(invited: User, control: Plane, _: Admin) -> Link:
-    """The link works once. For an account that exists, it sets a new password."""
-    return invite(control, invited)
+    """The link works once. It has no code for an account in use or an address that single sign-on vouches for."""
+    name, user = invited.name, control.db.get(UserRow, invited.name)
+    kinds = set(control.db.scalars(select(TokenRow.kind).where(TokenRow.user == name)))
+    owns = control.db.scalar(select(SessionRow.id).where(SessionRow.owner == name))
+    in_use = user and (user.password or owns or kinds != {"invite"})
+    if user and in_use and not (user.disabled or invited.admin > user.admin):
+        raise HTTPException(409, f"`{name}` has an account. Only `omni serve --reset {name}` gives it a new password")
+    vouched = _in_domains(control, name) or (control.settings.proxy_header and "@" in name)
+    return invite(control, invited, with_code=not (in_use or vouched))
 
 
 @router.delete("/users/{name}", status_code=204)
@@ -155,10 +170,9 @@ async def disable_user(name: Name, control: Plane, admin: Admin) -> None:
     if name == admin.name:
         raise OmniError("you cannot disable yourself")
     user = enrol(control, name)
-    with control.transaction():
+    with control.revoking():
         user.disabled, user.admin, user.password = True, False, ""
         control.db.execute(delete(TokenRow).where(TokenRow.user == name))
-    control.streams.revoked()
 
 
 @router.get("/tokens")
@@ -171,12 +185,10 @@ async def list_tokens(control: Plane, user: SignedIn) -> list[Token]:
 async def make_token(asked: NewToken, request: Request, control: Plane, user: SignedIn) -> Token:
     if token_of(control, bearer(request), "ci"):
         raise HTTPException(403, "a CI token cannot make another")
-    with control.transaction():
-        return issue(control, user.name, "ci", asked.days * DAY, asked.label)
+    return issue(control, user.name, "ci", asked.days * DAY, asked.label)
 
 
 @router.delete("/tokens/{token}", status_code=204)
 async def revoke_token(token: str, control: Plane, user: SignedIn) -> None:
-    with control.transaction():
+    with control.revoking():
         control.db.execute(delete(TokenRow).where(TokenRow.id == token, TokenRow.user == user.name))
-    control.streams.revoked()

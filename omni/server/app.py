@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, get_args
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, generate_latest
 from sqlalchemy import func, select
 from starlette.datastructures import MutableHeaders
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.sessions import SessionMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -21,7 +22,7 @@ from omni.server import accounts, runners, sessions, sharing, terminal, web
 from omni.server.auth import Plane, SignedIn
 from omni.server.control import Control, new_secret
 from omni.server.db import SessionRow, SpendRow
-from omni.server.limits import BodyLimit
+from omni.server.limits import body_limit
 
 operations = APIRouter(tags=["operations"])
 ROUTERS = [operations, accounts.router, sessions.router, sharing.router, runners.router, terminal.router, web.router]
@@ -69,12 +70,12 @@ def create_app(control: Control) -> FastAPI:
     app.state.control = control
     for router in ROUTERS:
         app.include_router(router)
+    app.add_exception_handler(HTTPException, web.refusal)
     app.add_exception_handler(OmniError, _refused)
     app.add_exception_handler(RequestValidationError, _refused)
     secure = control.settings.url.startswith("https:")
     app.add_middleware(SessionMiddleware, new_secret(), "omni_oidc", max_age=600, path="/v1/oidc", https_only=secure)
-    app.add_middleware(BodyLimit)
-    app.add_middleware(_with_headers)
+    app.add_middleware(_guarded)
     app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     app.openapi()["security"] = [{"token": []}, {}]
     return app
@@ -89,7 +90,7 @@ async def _refused(_: Request, error: Exception) -> Response:
     return JSONResponse(Problem(detail=detail, exit_code=error.exit_code).model_dump(), 422)
 
 
-def _with_headers(app: ASGIApp) -> ASGIApp:
+def _guarded(app: ASGIApp) -> ASGIApp:
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -97,6 +98,6 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        await app(scope, receive, sending)
+        await RequestBodyLimitMiddleware(app, body_limit(scope.get("path", "")))(scope, receive, sending)
 
     return wrapped

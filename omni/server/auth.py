@@ -5,6 +5,7 @@ middle two by itself, so with them a request that changes something needs the he
 site can add, and an `Origin` of this server.
 """
 
+import re
 import time
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
@@ -13,9 +14,8 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, HTTPException, Path
 from fastapi.requests import HTTPConnection
-from pydantic import ValidationError
 
-from omni.core.api import Access, Outcome, SessionInfo, Token, User
+from omni.core.api import NAME, Access, Outcome, SessionInfo, Token
 from omni.server.control import Control, hashed, new_secret
 from omni.server.db import GrantRow, SessionRow, TokenRow, UserRow
 
@@ -54,7 +54,8 @@ def address(connection: HTTPConnection) -> str:
 def issue(control: Control, user: str, kind: str, seconds: float, label: str = "") -> Token:
     secret = new_secret()
     row = TokenRow(id=hashed(secret), user=user, kind=kind, label=label, expires=time.time() + seconds)
-    control.db.add(row)
+    with control.transaction():
+        control.db.add(row)
     return Token.model_validate(row, from_attributes=True).but(secret=secret)
 
 
@@ -65,10 +66,8 @@ def token_of(control: Control, secret: str, *kinds: str) -> TokenRow | None:
 
 def enrol(control: Control, name: str) -> UserRow:
     """The account of someone whom an administrator, a provider or a proxy vouches for."""
-    try:
-        name = User(name=name.lower()).name
-    except ValidationError:
-        raise HTTPException(403, "that name cannot be a user's") from None
+    if not re.fullmatch(NAME, name := name.lower()):
+        raise HTTPException(403, "that name cannot be a user's")
     if not (user := control.db.get(UserRow, name)):
         with control.transaction():
             control.db.add(user := UserRow(name=name))
@@ -90,14 +89,11 @@ async def _anyone(connection: HTTPConnection, control: Plane) -> UserRow | None:
     user, method, headers = identify(connection, control), connection.scope.get("method"), connection.headers
     control.requests.count(f"user {user.name}" if user else address(connection))
     if method not in ("GET", "HEAD") and not bearer(connection):
-        foreign = headers.get("origin") not in (None, control.settings.url, _own_origin(connection))
+        own = f"{urlsplit(control.settings.url).scheme}://{headers.get('host')}"
+        foreign = headers.get("origin") not in (None, control.settings.url, own)
         if foreign or (user and method and CSRF not in headers):
             raise HTTPException(403, "this request may come from another site: it needs X-Omni-CSRF and our Origin")
     return user
-
-
-def _own_origin(connection: HTTPConnection) -> str:
-    return f"{urlsplit(connection.app.state.control.settings.url).scheme}://{connection.headers.get('host')}"
 
 
 Anyone = Annotated[UserRow | None, Depends(_anyone)]

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import cast
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from omni.core.api import Asked, Entry, Instruction, Launch, Outcome, Standing, State
 from omni.core.errors import OmniError
 from omni.core.frontend import Answer
 from omni.server import rules
-from omni.server.db import SessionRow, connect
+from omni.server.db import EntryRow, SessionRow, connect
 from omni.server.launchers import Launcher
 from omni.server.limits import RateLimit
 from omni.server.repos import Repo, bare
@@ -43,7 +43,7 @@ class Control:
         self.rules = rules.fetch(settings.data, settings.rules, settings.ref) if settings.rules else rules.Rules()
         self.db = connect(settings.data / "omni.db")
         self.streams = Streams(self.db)
-        self.transaction = self.streams.transaction
+        self.transaction, self.revoking = self.streams.transaction, self.streams.revoking
         self.requests, self.sign_ins = RateLimit(settings.rate), RateLimit(SIGN_INS_A_MINUTE)
         self.seen: dict[str, float] = {}
         """When each active session's runner was last heard. After a restart, each gets a whole lease."""
@@ -94,11 +94,17 @@ class Control:
         else:
             self.set_state(session, "stopped")
 
+    def finish(self, session: SessionRow, done: int, outcome: Outcome) -> None:
+        """The instructions up to `done` are forgotten, since they may hold secrets that the transcript does not."""
+        past = (EntryRow.session == session.id, EntryRow.n.between(session.done, done), EntryRow.kind == "instruction")
+        self.db.execute(update(EntryRow).where(*past).values(instruction=None))
+        session.done, session.outcome, session.failures = done, outcome.model_dump(), 0
+
     def stop(self, session: SessionRow, outcome: Outcome) -> None:
         """Whatever it was still to do is dropped."""
         for id in session.questions:
             self.close_question(session, id)
-        session.done, session.outcome, session.failures = session.instructed, outcome.model_dump(), 0
+        self.finish(session, session.instructed, outcome)
         self.set_state(session, "stopped")
 
     async def supervise(self) -> None:
@@ -138,9 +144,8 @@ class Control:
                     if not asked["answer"] and asked["expires"] < time.time():
                         self.answer(session, id, Answer(outcome="timeout"))
             wanted = {session.launch for session in self._in(*ACTIVE)}
-            starting = [
-                (s, self._launch(s)) for s in self._in("queued", limit=max(self.settings.limit - len(wanted), 0))
-            ]
+            room = max(self.settings.limit - len(wanted), 0)
+            starting = [(session, self._launch(session)) for session in self._in("queued", limit=room)]
             unexplained = select(SessionRow).where(SessionRow.state == "queued", SessionRow.detail == "")
             for session in self.db.scalars(unexplained).all():
                 self.set_state(session, "queued", f"Queued: all {self.settings.limit} runners are busy.")

@@ -6,9 +6,12 @@ from typing import Any
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import JSON, ForeignKey, Index, create_engine, event
+from alembic.util import CommandError
+from sqlalchemy import JSON, URL, ForeignKey, Index, create_engine, event
+from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
+from omni.core.errors import OmniError
 from omni.core.model import Json
 
 
@@ -118,15 +121,20 @@ class SpendRow(Base):
 
 def connect(path: Path) -> Session:
     """Brings the schema up to date. A commit returns once it is on disk."""
-    engine = create_engine(f"sqlite:///{path}")
+    engine = create_engine(URL.create("sqlite", database=str(path)))
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
 
-    with engine.begin() as connection:
-        connection.exec_driver_sql("BEGIN")  # The driver begins none for DDL, and half a migration cannot be rerun.
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "omni.server:migrations")
-        command.upgrade(config, "head")
+    try:
+        with engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN")  # The driver begins none for DDL, and half a migration cannot be rerun.
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "omni.server:migrations")
+            command.upgrade(config, "head")
+    except CommandError:
+        raise OmniError("a newer omni wrote this database", fix="Upgrade omni.", file=str(path)) from None
+    except DatabaseError as error:
+        raise OmniError(str(error.orig), file=str(path)) from None
     return Session(engine, expire_on_commit=False)

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Protocol
 
 from omni.core.api import HostOrders, HostReport, Launch, Standing
@@ -62,17 +61,12 @@ def _ended(code: int) -> Standing:
     return Standing(ended=True, words=f"it was killed by signal {-code}" if code < 0 else f"it exited with {code}")
 
 
-@dataclass
-class _Host:
-    runners: dict[str, Standing]
-    seen: float = field(default_factory=time.monotonic)
-
-
 class Hosts:
     """Runners on the machines that `omni host` registered. A host with a free slot takes the oldest launch."""
 
     def __init__(self, lease: float) -> None:
-        self._lease, self._hosts = lease, dict[str, _Host]()
+        self._lease, self._hosts = lease, dict[str, tuple[float, dict[str, Standing]]]()
+        """When each host was last heard, and its runners."""
         self._pending: dict[str, Launch] = {}
         self._unwanted: set[str] = set()
         self._work = asyncio.Event()
@@ -83,9 +77,9 @@ class Hosts:
 
     async def survey(self) -> Mapping[str, Standing]:
         silent = time.monotonic() - self._lease
-        self._hosts = {name: host for name, host in self._hosts.items() if host.seen > silent}
+        self._hosts = {name: (seen, runners) for name, (seen, runners) in self._hosts.items() if seen > silent}
         waiting = Standing(words="Waiting for a free host." if self._hosts else "Waiting for `omni host` to connect.")
-        placed = {name: standing for host in self._hosts.values() for name, standing in host.runners.items()}
+        placed = {name: standing for _, runners in self._hosts.values() for name, standing in runners.items()}
         self._unwanted &= placed.keys()
         return dict.fromkeys(self._pending, waiting) | placed
 
@@ -94,12 +88,12 @@ class Hosts:
             self._unwanted.add(name)
 
     async def poll(self, name: str, report: HostReport) -> HostOrders:
-        host = self._hosts[name] = _Host(dict(report.runners))
-        free = max(report.slots - len(host.runners), 0)
+        self._hosts[name] = time.monotonic(), (runners := dict(report.runners))
+        free = max(report.slots - len(runners), 0)
         if not (free and self._pending):
             self._work.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._work.wait(), 1)
         start = tuple(self._pending.pop(launch) for launch in list(self._pending)[:free])
-        host.runners |= {launch.name: Standing() for launch in start}
-        return HostOrders(start=start, stop=tuple(self._unwanted & host.runners.keys()))
+        runners |= {launch.name: Standing() for launch in start}
+        return HostOrders(start=start, stop=tuple(self._unwanted & runners.keys()))

@@ -5,21 +5,14 @@ import time
 from collections import Counter
 
 from starlette.exceptions import HTTPException
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 MIB = 1 << 20
 BODIES = {"/commits": 512 * MIB, "/runner/files": 512 * MIB, "/runner/reports": 64 * MIB}
 BODIES |= dict.fromkeys(("/sessions", "/submission", "/instructions"), 32 * MIB)
 
 
-class BodyLimit:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        most = next((size for ending, size in BODIES.items() if scope.get("path", "").endswith(ending)), MIB)
-        await RequestBodyLimitMiddleware(self._app, most)(scope, receive, send)
+def body_limit(path: str) -> int:
+    return next((size for ending, size in BODIES.items() if path.endswith(ending)), MIB)
 
 
 class RateLimit:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 import sys
 import warnings
@@ -12,7 +13,7 @@ from ipaddress import ip_network
 
 import uvicorn
 
-from omni.core.api import User
+from omni.core.api import NAME, User
 from omni.core.errors import USAGE, OmniError
 from omni.server.accounts import invite
 from omni.server.app import create_app
@@ -32,7 +33,11 @@ LAUNCHERS: dict[str, Callable[[Settings], Launcher]] = {
 
 def serve(settings: Settings) -> None:
     _check(settings)
-    data = settings.data.expanduser().absolute()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.bind, settings.bind)
+    origin, data = f"http://{f'[{host}]' if ':' in host else host}", settings.data.expanduser().absolute()
+    if settings.reset:
+        print(_reset(replace(settings, data=data, url=settings.url.rstrip("/") or f"{origin}:{settings.port}")))
+        return
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         lock = Lease(data / "server.lock", data)
@@ -41,8 +46,7 @@ def serve(settings: Settings) -> None:
     family = socket.AF_INET6 if ":" in settings.bind else socket.AF_INET
     listener = socket.create_server((settings.bind, settings.port), family=family, backlog=2048)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.bind, settings.bind)
-    own = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    own = f"{origin}:{listener.getsockname()[1]}"
     rules = os.path.abspath(settings.rules) if os.path.exists(settings.rules) else settings.rules
     settings = replace(settings, data=data, url=settings.url.rstrip("/") or own, rules=rules)
     launcher = LAUNCHERS[settings.launcher](settings)
@@ -54,24 +58,27 @@ def serve(settings: Settings) -> None:
     print(f"Serving on {settings.url}", file=sys.stderr, flush=True)
     warnings.filterwarnings("ignore", "The 'alias' attribute")  # FastAPI sets it off on models that are built late.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    config = uvicorn.Config(
-        create_app(control), log_config=None, proxy_headers=False, ws_max_size=MIB, timeout_graceful_shutdown=1
-    )
+    app = create_app(control)
+    config = uvicorn.Config(app, log_config=None, proxy_headers=False, ws_max_size=MIB, timeout_graceful_shutdown=1)
     with lock:
         uvicorn.Server(config).run([listener])
 
 
+def _reset(settings: Settings) -> str:
+    """For whoever has the data folder, which holds every session anyway. It works beside a running server."""
+    control = (settings.data / "omni.db").exists() and Control(replace(settings, rules=""), Processes(), "")
+    if not (control and (user := control.db.get(UserRow, settings.reset.lower()))):
+        raise OmniError(f"{settings.data} has no account `{settings.reset}`", fix="Give the server's own --data.")
+    return invite(control, User(name=user.name)).url
+
+
 def _check(settings: Settings) -> None:
-    try:
-        User(name=settings.admin.lower())
-    except ValueError:
-        raise OmniError("--admin is not a name", fix="Use letters, digits and _.+@-", exit_code=USAGE) from None
     try:
         proxies = [ip_network(proxy) for proxy in settings.proxy_from or ()]
     except ValueError as error:
         raise OmniError(f"--proxy-from: {error}", exit_code=USAGE) from None
     for wrong, message in (
-        (settings.launcher not in LAUNCHERS, f"--launcher is one of {', '.join(LAUNCHERS)}"),
+        (not re.fullmatch(NAME, settings.admin.lower()), "--admin is not a name. Use letters, digits and _.+@-"),
         (bool(settings.oidc_issuer) != bool(settings.oidc_domain), "--oidc-issuer and --oidc-domain go together"),
         (settings.proxy_header and not proxies, "--proxy-header needs --proxy-from"),
         (settings.url and not settings.url.startswith(("http://", "https://")), "--url needs http:// or https://"),

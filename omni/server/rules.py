@@ -88,7 +88,7 @@ def fetch(data: Path, source: str, ref: str) -> Rules:
 
 def _fetch(store: Path, url: str, refspec: str) -> None:
     env = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
-    git(store, "fetch", "-q", "--no-tags", "--no-auto-gc", "--", url, refspec, env=env)
+    git(store, "fetch", "-q", "--prune", "--no-tags", "--no-auto-gc", "--", url, refspec, env=env)
 
 
 def resolve(repo: Path, start: str, submission: Submission) -> Plan:

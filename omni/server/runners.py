@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request
@@ -24,6 +25,7 @@ from omni.transcript.ids import is_id
 from omni.transcript.lines import decode, link
 
 router = APIRouter(prefix="/v1", tags=["runners"])
+ORDERS = ("instruction", "interrupt", "answer")
 
 
 def _holder(connection: HTTPConnection, control: Control, holds: ColumnElement[bool]) -> SessionRow:
@@ -66,7 +68,7 @@ async def claim(request: Request, control: Plane) -> Job:
         token=token,
         variables=tuple(rules.variables(plan)),
         answered=tuple(answered),
-        orders=_orders(control, session, session.done),
+        orders=control.streams.entries(session.id, *ORDERS, after=session.done),
         idle=control.settings.idle,
         lease=control.settings.lease,
     )
@@ -94,18 +96,13 @@ async def fetch_transcripts(control: Plane, session: Attempt) -> dict[str, list[
 async def wait_for_orders(request: Request, control: Plane, session: Attempt, after: Count = 0) -> Orders:
     """A long poll, which also renews the runner's lease."""
     channel, ends = control.streams.channel(session.id), time.monotonic() + min(control.settings.lease / 3, 20)
-    while not ((entries := _orders(control, session, after)) or channel.viewers) and time.monotonic() < ends:
+    orders = partial(control.streams.entries, session.id, *ORDERS)
+    while not ((entries := orders(after=after)) or channel.viewers) and time.monotonic() < ends:
         after = session.last
         await channel.wait(ends - time.monotonic())
         await _attempt(request, control)
     viewers, channel.viewers = channel.viewers, []
     return Orders(entries=entries, viewers=tuple(viewers))
-
-
-def _orders(control: Control, session: SessionRow, after: int) -> tuple[Entry, ...]:
-    rows = control.streams.entries(session.id, "instruction", "interrupt", "answer", after=after)
-    read = api.Instruction.model_validate_json
-    return tuple(Entry.model_validate_json(r.data).but(instruction=r.instruction and read(r.instruction)) for r in rows)
 
 
 @router.post("/runner/reports", status_code=204)
@@ -132,7 +129,7 @@ def _take(control: Control, session: SessionRow, entry: Entry) -> None:
                 session.began, session.began_at = int(entry.ref), session.length
             control.set_state(session, "running")
         case Entry(kind="ended", outcome=Outcome() as outcome) if entry.ref.isdecimal():
-            session.done, session.outcome, session.failures = int(entry.ref), outcome.model_dump(), 0
+            control.finish(session, int(entry.ref), outcome)
         case _ if entry.kind != "notice":
             raise OmniError(f"a runner cannot report this `{entry.kind}`")
     control.streams.append(session, entry)

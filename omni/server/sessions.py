@@ -26,6 +26,7 @@ from omni.transcript.reader import parse
 router = APIRouter(prefix="/v1", tags=["sessions"])
 MAX_QUEUED = 1000
 BUNDLE: Json = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+EVENTS: Json = {"content": {"text/event-stream": {}}}
 
 
 async def receive_bundle(request: Request, repo: Repo, session: SessionRow | None = None) -> None:
@@ -130,18 +131,14 @@ async def read_session(seat: Guest) -> SessionInfo:
 
 
 @router.delete("/sessions/{id}", status_code=204)
-async def delete_session(seat: Owner) -> None:
+async def delete_session(id: str, seat: Owner) -> None:
     """Its runner is locked out and ended."""
-    control, id = seat.control, seat.session.id
-    with control.transaction():
-        control.db.delete(seat.session)
-    control.streams.revoked()
-    await asyncio.to_thread(control.repo(seat.name).forget, id)
+    with seat.control.revoking():
+        seat.control.db.delete(seat.session)
+    await asyncio.to_thread(seat.control.repo(seat.name).forget, id)
 
 
-@router.get(
-    "/sessions/{id}/stream", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}}
-)
+@router.get("/sessions/{id}/stream", response_class=StreamingResponse, responses={200: EVENTS})
 async def stream(
     seat: Guest, after: Count = 0, follow: bool = False, last_event_id: Annotated[int, Header(ge=0, le=2**31)] = 0
 ) -> StreamingResponse:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -14,10 +14,11 @@ class Settings:
     url: Annotated[str, Option("--url", metavar="URL", help="Where people and hosts reach the server.")] = ""
     data: Annotated[Path, Option(metavar="DIR", help="The database and the commits.")] = Path("~/.local/share/omni")
     admin: Annotated[str, Option(metavar="NAME", help="Invited at each start until they have a password.")] = "admin"
+    reset: Annotated[str, Option(metavar="NAME", help="Only print a link that sets this account's password.")] = ""
     rules: Annotated[str, Option(metavar="REPO", help="A git repository with runner.yaml: floor and grants.")] = ""
     ref: Annotated[str, Option("--ref", metavar="REF", help="The ref of --rules to follow.")] = "HEAD"
     refresh: Annotated[float, Option(min=0.1, metavar="SECONDS", help="How often --rules is fetched.")] = 60
-    launcher: Annotated[str, Option(metavar="NAME", help="One of local, hosts or kubernetes.")] = "local"
+    launcher: Annotated[Literal["local", "hosts", "kubernetes"], Option(help="Where runners start.")] = "local"
     namespace: Annotated[str, Option(metavar="NAME", help="The Kubernetes namespace for Jobs.")] = "omni-sessions"
     kubeconfig: Annotated[str, Option(metavar="FILE", help="Without it, the account of the server's Pod.")] = ""
     limit: Annotated[int, Option(min=1, metavar="N", help="The most runners at once. The rest queue.")] = 20

@@ -2,7 +2,7 @@
 
 import re
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Depends, HTTPException
 from sqlalchemy import delete, select
 
 from omni.core.api import Access, Comment, Entry, Grant, Instruction, Link, Name, NewComment
@@ -16,35 +16,31 @@ router = APIRouter(prefix="/v1/sessions/{id}", tags=["sharing"])
 _HOME = re.compile(r"/|(/root|/(home|Users)(/[^/]+)?)/?")
 
 
+async def _not_the_owner(name: Name, seat: Manager) -> None:
+    if name == seat.session.owner:
+        raise OmniError("the owner's access cannot change")
+
+
 @router.get("/grants")
 async def list_grants(seat: Manager) -> dict[str, int]:
     rows = seat.control.db.scalars(select(GrantRow).where(GrantRow.session == seat.session.id))
     return {seat.session.owner: Access.OWNER.value} | {row.user: row.access for row in rows}
 
 
-@router.put("/grants/{name}", status_code=204)
+@router.put("/grants/{name}", status_code=204, dependencies=[Depends(_not_the_owner)])
 async def grant(name: Name, given: Grant, seat: Manager) -> None:
-    _not_the_owner(seat, name)
     settings, account = seat.control.settings, seat.control.db.get(UserRow, name)
     # Single sign-on makes an account at its first use, so there a name may be granted ahead of it.
     if not (settings.oidc_issuer or settings.proxy_header or account):
         raise OmniError(f"there is no account `{name}`", fix="An administrator can invite them.")
-    with seat.control.transaction():
+    with seat.control.revoking():
         seat.control.db.merge(GrantRow(session=seat.session.id, user=name, access=given.access))
-    seat.control.streams.revoked()
 
 
-@router.delete("/grants/{name}", status_code=204)
+@router.delete("/grants/{name}", status_code=204, dependencies=[Depends(_not_the_owner)])
 async def revoke(name: Name, seat: Manager) -> None:
-    _not_the_owner(seat, name)
-    with seat.control.transaction():
+    with seat.control.revoking():
         seat.control.db.execute(delete(GrantRow).where(GrantRow.session == seat.session.id, GrantRow.user == name))
-    seat.control.streams.revoked()
-
-
-def _not_the_owner(seat: Seat, name: str) -> None:
-    if name == seat.session.owner:
-        raise OmniError("the owner's access cannot change")
 
 
 @router.post("/link")
@@ -55,19 +51,15 @@ async def make_public_link(seat: Manager) -> Link:
         raise HTTPException(403, "this server does not allow public links (omni serve --public-links)")
     if session.about["is_home"] or _HOME.fullmatch(session.about["workspace"]):
         raise HTTPException(403, "a session whose workspace is a home directory or / cannot be public")
-    _set_link(seat, hashed(secret))
+    with seat.control.revoking():
+        session.link_key = hashed(secret)
     return Link(url=f"{seat.control.settings.url}/s/{session.id}?link={secret}")
 
 
 @router.delete("/link", status_code=204)
 async def revoke_public_link(seat: Manager) -> None:
-    _set_link(seat, None)
-
-
-def _set_link(seat: Seat, key: str | None) -> None:
-    with seat.control.transaction():
-        seat.session.link_key = key
-    seat.control.streams.revoked()
+    with seat.control.revoking():
+        seat.session.link_key = None
 
 
 def _comments(seat: Seat) -> list[CommentRow]:

@@ -1,6 +1,7 @@
 """A session's entries, stored and then fanned out. Each reader has only a cursor, so a slow one holds nobody up."""
 
 import asyncio
+import json
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -88,18 +89,22 @@ class Streams:
         self._unsent.append(row)
         return entry
 
-    def entries(self, id: str, *kinds: str, after: int = 0) -> list[EntryRow]:
-        return list(self._db.scalars(self._after(id, after).where(EntryRow.kind.in_(kinds))))
+    def entries(self, id: str, *kinds: str, after: int = 0) -> tuple[Entry, ...]:
+        """With the instructions that are still to be done."""
+        rows = self._db.scalars(self._after(id, after).where(EntryRow.kind.in_(kinds)))
+        return tuple(Entry(**json.loads(row.data), instruction=json.loads(row.instruction or "null")) for row in rows)
 
     def transcripts(self, id: str) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for row in self.entries(id, "line"):
-            entry = Entry.model_validate_json(row.data)
+        for entry in self.entries(id, "line"):
             found.setdefault(entry.ref, []).append(entry.text)
         return found
 
-    def revoked(self) -> None:
-        """Every listener checks its access again."""
+    @contextmanager
+    def revoking(self) -> Iterator[None]:
+        """A transaction after which every listener checks its access again."""
+        with self.transaction():
+            yield
         self.revocations += 1
         for channel in list(self._channels.values()):
             channel.wake()

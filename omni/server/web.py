@@ -3,13 +3,12 @@
 import base64
 import hashlib
 import time
-from collections.abc import Callable, Coroutine
 from functools import cache
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import FileResponse, HTMLResponse
-from fastapi.routing import APIRoute
 
 from omni.bundled import folder, templates
 from omni.core.api import Access, Count, Entry
@@ -25,27 +24,17 @@ from omni.transcript.page import HELPERS
 
 LISTED = 50
 STATIC = {path.name: path for path in (folder("templates") / "web/static").iterdir()}
+router = APIRouter(include_in_schema=False)
 
 
-class PageRoute(APIRoute):
-    """A refusal is a page too: the sign-in form, or the reason."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handler(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except HTTPException as error:
-                page = _page("sign_in" if error.status_code == 401 else "refused", request, None, error=error)
-                page.status_code = error.status_code
-                page.headers.update(error.headers or {})
-                return page
-
-        return handler
-
-
-router = APIRouter(include_in_schema=False, route_class=PageRoute)
+async def refusal(request: Request, error: Any) -> Response:
+    """A page's refusal is a page too: the sign-in form, or the reason."""
+    if request.scope["endpoint"].__module__ != __name__:
+        return await http_exception_handler(request, error)
+    page = _page("sign_in" if error.status_code == 401 else "refused", request, None, error=error)
+    page.status_code = error.status_code
+    page.headers.update(error.headers or {})
+    return page
 
 
 @router.get("/")
@@ -61,18 +50,18 @@ async def invitation(request: Request, _: Anyone) -> Response:
 
 
 @router.get("/s/{id}")
-async def activity(request: Request, seat: Guest, user: Anyone, after: Count = 0, of: str = "") -> Response:
+async def activity(id: str, request: Request, seat: Guest, user: Anyone, after: Count = 0, of: str = "") -> Response:
     """The timeline past entry `after`, `of` the session or one of its sub-agents."""
-    entries = _entries(seat, after, "line", "notice", "interrupt", "comment", "ended")
-    shown = [entry for entry in entries if (entry.ref == (of or seat.session.id) if entry.kind == "line" else not of)]
+    entries = seat.control.streams.entries(id, "line", "notice", "interrupt", "comment", "ended", after=after)
+    shown = [entry for entry in entries if (entry.ref == (of or id) if entry.kind == "line" else not of)]
     return _session_page("activity", request, seat, user, of=of, entries=[(e, _event(e)) for e in shown])
 
 
 @router.get("/s/{id}/changes")
-async def changes(request: Request, seat: Guest, user: Anyone, after: Count = 0) -> Response:
+async def changes(id: str, request: Request, seat: Guest, user: Anyone, after: Count = 0) -> Response:
     """The diffs cost several git commands, so they are left out when nothing past `after` touches them."""
     last, files, problem = seat.session.last, None, ""
-    news = map(_event, _entries(seat, after, "line", "comment", "instruction") if after else ())
+    news = map(_event, seat.control.streams.entries(id, "line", "comment", "instruction", after=after) if after else ())
     if not after or any(not event or event.type == "workspace" for event in news):
         try:
             patches = await changed_files(seat)
@@ -92,11 +81,6 @@ async def static(name: str) -> Response:
     if name not in STATIC:
         raise HTTPException(404, "there is no such file")
     return FileResponse(STATIC[name], headers={"content-security-policy": _policy(), "service-worker-allowed": "/"})
-
-
-def _entries(seat: Seat, after: int, *kinds: str) -> list[Entry]:
-    rows = seat.control.streams.entries(seat.session.id, *kinds, after=after)
-    return [Entry.model_validate_json(row.data) for row in rows]
 
 
 def _event(entry: Entry) -> Event | None:

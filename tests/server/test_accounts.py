@@ -1,5 +1,6 @@
 """Signing in, limits, and the database's schema."""
 
+import json
 import re
 import socket
 import sqlite3
@@ -14,6 +15,7 @@ from alembic.migration import MigrationContext
 
 from omni.client.http import Refused
 from omni.client.sdk import Client
+from omni.core.errors import OmniError
 from omni.server.db import Base, SessionRow, connect
 from tests.support.repo import BIN
 from tests.support.server import PASSWORD, Server, until
@@ -30,7 +32,11 @@ def test_an_invitation_works_once_and_omni_login_keeps_a_private_token(server, r
     assert ci.call("GET", "/me") == {"name": "ada", "admin": False}
     with pytest.raises(Refused, match="cannot make another"):
         ci.make_token("forever")
-    repo.omni("login", server.url, "--logout")
+    kept = Client(server.url, json.loads((repo.home / ".config/omni/servers.json").read_text())[server.url])
+    repo.omni("login", server.url, "--logout", env={"OMNI_TOKEN": ci.token})
+    assert ci.sessions() == []
+    with pytest.raises(Refused, match="not signed in"):
+        kept.sessions()
     repo.omni("login", server.url, "--user", "Ada", stdin=PASSWORD)
     stored = b"".join(path.read_bytes() for path in server.data.glob("omni.db*"))
     assert ci.token.encode() not in stored and PASSWORD.encode() not in stored
@@ -40,12 +46,27 @@ def test_an_invitation_works_once_and_omni_login_keeps_a_private_token(server, r
             attempt()
 
 
-def test_a_new_password_ends_earlier_sign_ins_but_not_ci_tokens(server):
-    before = server.user("forgetful")
+def test_an_administrator_gets_no_code_for_an_account_in_use(server):
+    assert "#" in server.admin.invite("settled")  # An invitation that nobody has used can be made again.
+    settled = server.user("settled")
+    with pytest.raises(Refused, match="`settled` has an account"):
+        server.admin.invite("settled")
+    assert server.admin.invite("settled", admin=True) == server.url and settled.call("GET", "/me")["admin"]
+    server.admin.call("DELETE", "/users/settled")
+    assert server.admin.invite("settled") == server.url
+    with pytest.raises(Refused, match="`settled` has an account"):
+        server.admin.invite("settled")
+
+
+def test_a_reset_on_the_servers_machine_ends_earlier_sign_ins_but_not_ci_tokens(server):
+    before, after = server.user("forgetful"), Client(server.url, "")
     ci = Client(server.url, before.make_token("nightly").secret)
-    assert server.user("forgetful").sessions() == ci.sessions() == []
-    with pytest.raises(Refused, match="not signed in"):
-        before.sessions()
+    link = server.place.omni("serve", "--data", server.data, "--port", server.port, "--reset", "Forgetful").stdout
+    after.sign_in(password=f"new {PASSWORD}", code=link.strip().removeprefix(f"{server.url}/invite#"))
+    assert after.sessions() == ci.sessions() == []
+    for attempt in (before.sessions, lambda: before.sign_in("forgetful", PASSWORD)):
+        with pytest.raises(Refused):
+            attempt()
 
 
 def test_a_cookie_changes_nothing_from_another_site(server):
@@ -114,6 +135,11 @@ def test_oidc_takes_verified_addresses_of_listed_domains(federated, email, verif
             assert Client(federated.url, "").sign_in(code=re.search(r"omni_\S+", page.text)[0]).user == "bo@example.com"
 
 
+def test_an_address_that_single_sign_on_vouches_for_gets_no_code(federated):
+    assert {federated.admin.invite(name) for name in ("new@example.com", "new@proxied.example")} == {federated.url}
+    assert "#" in federated.admin.invite("robot")
+
+
 def test_an_oidc_callback_that_this_browser_did_not_start_is_refused(federated):
     with federated.http() as browser, federated.http() as victim:
         callback = browser.post(browser.get("/v1/oidc/start").headers["location"], data={"sub": "subject"})
@@ -148,6 +174,16 @@ def test_a_database_of_the_first_schema_opens_and_matches_the_models(tmp_path):
         with connect(tmp_path / name) as db:
             assert compare_metadata(MigrationContext.configure(db.connection()), Base.metadata) == []
             assert [row.owner for row in db.query(SessionRow)] == sessions
+
+
+def test_a_damaged_or_newer_database_is_explained(tmp_path):
+    (tmp_path / "damaged.db").write_text("Not a database. " * 100)
+    with connect(tmp_path / "newer?.db") as db:
+        db.connection().exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        db.commit()
+    for name, words in (("damaged.db", "is not a database"), ("newer?.db", "a newer omni")):
+        with pytest.raises(OmniError, match=words):
+            connect(tmp_path / name)
 
 
 def test_a_second_server_on_the_same_data_is_refused(server):

@@ -1,6 +1,9 @@
 """The runner protocol, the queue and the stream, with runners played by hand."""
 
+import signal
 import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -8,7 +11,7 @@ from omni.client.http import Refused
 from omni.core.api import Access
 from omni.core.events import MessageEvent
 from omni.transcript.lines import encode
-from tests.support.server import PlayedRunner, Server, submit, until
+from tests.support.server import PlayedRunner, Server, end, submit, until
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +77,15 @@ def test_the_stream_resumes_with_no_gap_or_repeat_and_keeps_raw_prompts_back(hos
     )
 
 
+def test_an_instruction_is_forgotten_once_it_is_done(hosted, running):
+    id, runner = running
+    query = "SELECT count(instruction) FROM entries WHERE session = ?"
+    with closing(sqlite3.connect(hosted.data / "omni.db")) as db:
+        assert db.execute(query, [id]).fetchall() == [(1,)]
+        runner.leave()
+        assert db.execute(query, [id]).fetchall() == [(0,)]
+
+
 def test_a_reader_that_never_reads_holds_nobody_up(hosted, running):
     id, runner = running
     with socket.create_connection(("127.0.0.1", int(hosted.port))) as stalled:
@@ -97,6 +109,16 @@ def test_presence_is_streamed_and_revoking_ends_a_stream(hosted, running):
     with pytest.raises(Refused, match="not shared with you"):
         list(theirs)
     next(entry for entry in mine if entry.present == ("admin",))
+
+
+def test_one_ctrl_c_ends_a_host(hosted, repo):
+    with repo.start("host", hosted.url, env={"OMNI_TOKEN": hosted.admin.token}) as host:
+        try:
+            assert "Hosting as" in host.stderr.readline()
+            host.send_signal(signal.SIGINT)
+            assert host.wait(30) == 130
+        finally:
+            end(host)
 
 
 def test_public_links_are_off_unless_the_server_allows_them(hosted, running):

@@ -94,6 +94,9 @@ def test_the_server_follows_its_ref_and_keeps_the_last_good_rules(project, tmp_p
         newcomer = server.user("newcomer")
         rules.write({"runner.yaml": f"powers: [has open network access]\nrepositories: ['{project.root}']"}).commit()
         until(lambda: pushed in newcomer.known_commits())
+        project.git("branch", "-m", "main/renamed")  # The mirror's old branch is in the way of this one.
+        pushed = project.commit()
+        until(lambda: pushed in newcomer.known_commits(), 30)
         rules.write({"runner.yaml": "secrets: [OPENAI_API_KEY]"}).commit()
         until(lambda: "cannot be granted" in server.log.read_text())
         assert newcomer.submit(Submission(agent="fixer", commit=pushed)).agent == "fixer"

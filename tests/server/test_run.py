@@ -9,7 +9,10 @@ import signal
 
 import pytest
 
+from omni.client.http import Refused
+from omni.client.sdk import Client
 from omni.core.api import Access, NewComment
+from omni.core.errors import OmniError
 from tests.support.server import AGENT, submit, until
 
 
@@ -105,6 +108,35 @@ def test_a_session_resumes_with_todays_files_and_a_colleague_forks_it(project, o
     steps = script(project, {"shell": "cat c.txt"}, {"say": "Forked."})
     fork = theirs.json("fork", id, "-p", "Look.", *steps, "--runner", server.url)
     assert theirs.events(fork, "tool_result")[-1]["text"].split() == ["edited", "second"]
+
+
+def test_a_saved_plan_and_attachments_hold_on_the_server(project, omni, owner):
+    project.git("switch", "-qc", "fix/#12@café")
+    (notes := project.home / "notes.txt").write_text("The fake build is red.")
+    (image := project.home / "shot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(20))
+    project.omni("plan", "--out", plan := project.home / "plan.json")
+    run = ("run", "fixer", "-p", "Go.", *script(project, {"say": "Seen."}), "--plan", plan)
+    result = json.loads(omni(*run, "--attach", notes, "--attach", image, "--format", "json").stdout)
+    prompt = project.events(result, "message")[0]
+    assert [each["name"] for each in prompt["attachments"]] == ["shot.png"] and "fake build is red" in prompt["text"]
+    project.write({"agents/fixer/config.yaml": AGENT.replace("brief", "long")})
+    assert "drifted" in omni(*run, code=3).stderr
+    with pytest.raises(Refused, match="another plan than the saved one"):
+        submit(owner, project, digest=json.loads(plan.read_text())["agents"][0]["digest"])
+
+    omni("attach", result["transcript"], "-p", "More.", code=None)
+    assert [event["type"] for event in project.events(result)].count("end") == 2
+
+
+def test_a_name_that_is_a_path_revokes_nothing_and_deletes_nothing(project, omni, owner):
+    id = submit(owner, project, None).id
+    assert "cannot take this name" in omni("share", id, "..", "--revoke", code=2).stderr
+    assert owner.session(id).id == id
+
+
+def test_a_server_that_is_not_omni_is_explained(server):
+    with pytest.raises(OmniError, match="does not answer as an omni server"):
+        Client(server.url, "").call("GET", f"{server.url}/invite")
 
 
 def test_the_transcript_names_who_said_and_approved_what(project, owner, other):
