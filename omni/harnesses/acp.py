@@ -52,9 +52,15 @@ class Launch:
     """Whether omni's tools are offered in `session/new`."""
 
 
+def _import_sdk() -> Any:
+    """Much of that time would go on reading its source again, for descriptions of fields that nothing here shows."""
+    vars(import_module("pydantic._internal._fields"))["extract_docstrings_from_cls"] = lambda *_, **__: {}
+    return import_module("acp")
+
+
 class Acp:
     def __init__(self, launch: Callable[[TurnConfig, str, Bridge], Launch], host: Host) -> None:
-        self._sdk = asyncio.get_running_loop().run_in_executor(None, import_module, "acp")  # While the agent starts.
+        self._sdk = asyncio.get_running_loop().run_in_executor(None, _import_sdk)  # While the agent starts.
         self._launch, self._host = launch, host
         self._events: asyncio.Queue[TurnEvent] = asyncio.Queue()
         self._agent: Any = None

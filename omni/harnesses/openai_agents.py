@@ -76,6 +76,10 @@ class OpenAIAgents:
         from agents import Agent, ModelSettings, OpenAIChatCompletionsModel, OpenAIResponsesModel
 
         client = AsyncOpenAI(base_url=f"{config.base_url}/v1", api_key=config.api_key, timeout=None, max_retries=4)
+        if config.wire == "responses":
+            _send_as_it_is(client.responses, "input")
+        else:
+            _send_as_it_is(client.chat.completions, "messages")
         chosen: Json = {"max_tokens": config.max_output_tokens}
         if config.reasoning_effort:
             chosen["reasoning"] = {"effort": config.reasoning_effort}
@@ -110,6 +114,12 @@ class OpenAIAgents:
             return output.text
 
         return FunctionTool(spec.name, spec.description, spec.parameters, invoke, strict_json_schema=False)
+
+
+def _send_as_it_is(api: Any, history: str) -> None:
+    """The client would check the whole history against its types at every step, though it is plain JSON already."""
+    create = api.create
+    api.create = lambda **given: create(**given | {history: [], "extra_body": {history: given[history]}})
 
 
 def _translate(event: Any) -> Iterator[TurnEvent]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -97,9 +98,11 @@ def _write(path: Path, args: Json) -> str:
 
 
 def _edit(path: Path, args: Json) -> str:
-    text, old = path.read_bytes().decode(), args["old"]
+    text, old, new = path.read_bytes().decode(), args["old"], args["new"]
+    if old not in text:  # Models write a bare line feed, whatever the file has.
+        old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
     count = text.count(old) if old else 0
     if count != 1 and not (count and args.get("replace_all")):
         raise ValueError(f"`old` occurs {count} times in {args['path']}, and must occur once")
-    path.write_bytes(text.replace(old, args["new"]).encode())
+    path.write_bytes(text.replace(old, new).encode())
     return f"Edited {args['path']}."

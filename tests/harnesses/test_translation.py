@@ -140,6 +140,8 @@ def test_an_edit_keeps_line_endings_and_refuses_to_guess(tmp_path):
     assert not use(tmp_path, "edit", path="a", old="y", new="z").is_error
     assert (tmp_path / "a").read_bytes() == b"x\r\nz\r\nx\r\n"
     assert use(tmp_path, "read", path="a", offset=2, limit=1).text == "z\r\n"
+    assert not use(tmp_path, "edit", path="a", old="x\nz", new="1\n2").is_error
+    assert (tmp_path / "a").read_bytes() == b"1\r\n2\r\nx\r\n"
 
 
 def test_a_command_that_codex_polls_is_recorded_whole_and_redacted(repo):
