@@ -20,8 +20,9 @@ from omni.core.plan import Credential, SandboxSpec, SecretSource
 from omni.git import Checkout, git
 from omni.sandbox.box import Sandbox
 from omni.sandbox.egress import Egress
+from omni.transcript.ids import new_id
 from omni.transcript.secrets import Secrets
-from omni.transcript.store import Store, new_id
+from omni.transcript.store import Store
 from tests.support.web import Web, certificate
 
 MEGABYTE = os.urandom(1 << 20)

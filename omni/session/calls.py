@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from omni.core.events import ToolCallEvent, ToolResultEvent, VerdictEvent
@@ -46,6 +47,8 @@ class Calls:
         self._announced: dict[str, tuple[WireCall, str]] = {}
         self._open: dict[str, _Open] = {}
         self._started: dict[str, asyncio.Task[ToolOutput]] = {}
+        self._together: list[list[WireCall]] = []
+        """Runs of calls to sub-agents. Each starts whole at its first call: most harnesses would take them in turn."""
         self._running: set[asyncio.Future[ToolOutput]] = set()
         self._nested: list[tuple[ToolCall | None, str]] = []
         self._sources: dict[str, Sequence[tuple[ToolCall | None, str]]] = {}
@@ -54,13 +57,10 @@ class Calls:
 
     async def announce(self, calls: Sequence[WireCall], track: str) -> None:
         """The calls of a model's reply, before the harness sees them."""
-        own = [self._own(call.name) for call in calls]
-        together = len(calls) > 1 and all(tool and tool.spec.kind == "delegate" for tool in own)
-        for call, tool in zip(calls, own, strict=True):
+        self._together += [list(run) for delegates, run in groupby(calls, self._delegates) if delegates]
+        for call in calls:
             self._announced[call.id] = (call, track)
-            if tool and together:  # Most harnesses would run them one after another.
-                self._started[call.id] = asyncio.create_task(self._run(tool, call.args, call.id, track))
-            elif not tool and self._session.harness.capabilities.verdicts == "gateway":
+            if not self._own(call.name) and self._session.harness.capabilities.verdicts == "gateway":
                 call.args = self._pinned(call.name, call.args)
                 permission = await self.permit(call.id, call.name, call.args, track)
                 call.refusal = permission.reason
@@ -80,9 +80,14 @@ class Calls:
         if not call_id:  # MCP does not say which call this is.
             same = (i for i, (call, _) in self._announced.items() if self._own(call.name) is tool and call.args == args)
             call_id = next((i for i in same if i in self._started or i not in self._open), "")
+        track = self._announced[call_id][1] if call_id in self._announced else MAIN
+        if together := next((run for run in self._together if any(call.id == call_id for call in run)), None):
+            self._together.remove(together)
+            for call in together:
+                running = self._run(self.tools[self._dialect.own(call.name)], call.args, call.id, track)
+                self._started[call.id] = asyncio.create_task(running)
         if started := self._started.pop(call_id, None):
             return await started
-        track = self._announced[call_id][1] if call_id in self._announced else MAIN
         return await self._run(tool, args, call_id or f"call_{secrets.token_hex(8)}", track)
 
     def reported(self, call_id: str, output: ToolOutput) -> None:
@@ -146,11 +151,14 @@ class Calls:
                 await self._finish(call_id, call.output or ToolOutput(text=""))
             else:
                 self._session.journal.write(ToolResultEvent(call_id=call_id, text=INTERRUPTED, status="interrupted"))
-        for pending in (self._started, self._open, self._announced, self._nested):
+        for pending in (self._started, self._together, self._open, self._announced, self._nested):
             pending.clear()
 
     def _own(self, name: str) -> OwnTool | None:
         return self.tools.get(self._dialect.own(name))
+
+    def _delegates(self, call: WireCall) -> bool:
+        return (tool := self._own(call.name)) is not None and tool.spec.kind == "delegate"
 
     def _pinned(self, name: str, args: Json) -> Json:
         """ACP agents drop a path's leading `@`, and look elsewhere for a file to edit. They do neither after `./`."""

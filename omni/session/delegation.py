@@ -20,8 +20,8 @@ from omni.session.calls import OwnTool
 from omni.session.children import Child, Send, may_write, plan_for, review_brief
 from omni.session.options import Options
 from omni.session.runner import Session
+from omni.transcript.ids import new_id
 from omni.transcript.reader import read
-from omni.transcript.store import new_id
 
 MAX_AT_ONCE = 6
 

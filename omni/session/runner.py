@@ -203,7 +203,8 @@ class Session:
         from omni.session.journal import Journal
         from omni.session.opening import open_transcript
         from omni.session.oracle import SessionOracle
-        from omni.transcript.store import Store, new_id
+        from omni.transcript.ids import new_id
+        from omni.transcript.store import Store
 
         options, parent = self.options, self.parent
         self.id, self.actor = options.id or new_id(), options.actor or self.checkout.actor()

@@ -1,7 +1,8 @@
 """Where a repository's transcripts are: running ones in the git directory, stopped ones in `sessions/`."""
 
 import os
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,12 +12,10 @@ from omni.core.events import EndEvent, SessionEvent, ToolResultEvent
 from omni.git import Checkout
 from omni.transcript.costs import paid_calls, totals
 from omni.transcript.files import Lease, replace
-from omni.transcript.ids import is_id, new_id, timestamp
+from omni.transcript.ids import is_id, timestamp
 from omni.transcript.reader import header, read, tail
 from omni.transcript.recorder import Recorder
 from omni.transcript.secrets import Secrets
-
-__all__ = ["Store", "new_id"]
 
 
 class Store:
@@ -98,6 +97,19 @@ class Store:
                 finally:
                     recorder.release()
         return recovered
+
+    def follow(self, path: Path) -> Iterator[bytes]:
+        """A transcript's lines as they are written, until its session has stopped, also by a crash."""
+        # Publishing removes the running file, whose last lines stay readable through this handle.
+        with path.open("rb") as file:
+            while path.parent == self.running and path.exists():
+                if (line := file.readline()).endswith(b"\n"):
+                    yield line
+                else:
+                    file.seek(-len(line), os.SEEK_CUR)
+                    time.sleep(0.1)
+                    self.recover()
+            yield from file
 
     def spent(self, actor: str, since: str, exclude: Collection[str] = ()) -> float:
         """Dollars from an ISO time on, in every worktree. A sub-agent's are in its own transcript."""

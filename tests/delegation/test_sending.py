@@ -74,7 +74,9 @@ def test_each_argument_shapes_the_child_and_a_bad_one_is_a_result(repo):
 @pytest.mark.parametrize("harness", ["claude-sdk", "openai-agents", "codex"])
 def test_calls_in_one_response_run_at_once_up_to_max_sessions(repo, harness):
     write_lead(repo, {"helper": agent(max_sessions=2)})
-    flags = write_script(repo, [{"calls": [send("helper", title=title) for title in "abc"]}], helper=[DONE])
+    flags = write_script(
+        repo, [{"calls": [{"shell": "true"}, *(send("helper", title=title) for title in "abc")]}], helper=[DONE]
+    )
     run = repo.json("run", "lead", *flags, "--harness", harness)
     said = "\n".join(results(repo, run))
     assert said.count(", done]") == 2 and said.count("may have 2 sessions running") == 1

@@ -7,8 +7,8 @@ from omni.core.events import ApprovalEvent, ChildEvent, EgressEvent, Parent
 from omni.git import Checkout
 from omni.plan.backtest import backtest
 from omni.plan.sessions import gather
+from omni.transcript.ids import new_id
 from omni.transcript.secrets import Secrets
-from omni.transcript.store import new_id
 from tests.support.plans import AGENT, FILES, PLAIN, PUSH_RULE, RULES, compared, edit, widen
 from tests.support.transcripts import model_call, record, shell, user
 

@@ -13,8 +13,9 @@ from omni.core.llm import Usage
 from omni.core.tools import ToolCall
 from omni.git import Checkout
 from omni.transcript.costs import totals
+from omni.transcript.ids import new_id
 from omni.transcript.secrets import Secrets
-from omni.transcript.store import Store, new_id
+from omni.transcript.store import Store
 
 
 def store_of(repo):
