@@ -185,6 +185,11 @@ class Plan(Frozen):
         """Itself and every agent below it."""
         return [self, *(member for agent in self.agents for member in agent.family())]
 
+    def governing_files(self) -> set[str]:
+        """Those that say what it may do: its own and its sets' YAML, and its handlers."""
+        written = {origin.file for origin in self.origins.values() if origin.file.lower().endswith((".yaml", ".yml"))}
+        return written | {rule.handler_file for each in self.policy_sets for rule in each.rules if rule.handler_file}
+
     def variables(self) -> set[str]:
         """The names that its own settings write as `${VARIABLE}`."""
         settings = [self.auth, self.acp, *(tool for tool in self.tools if tool.type in ("mcp", "builtin"))]

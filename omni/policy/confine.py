@@ -9,7 +9,7 @@ from omni.core.plan import OsEnv, Plan, SandboxSpec
 from omni.policy.builtins.base import Params, Tighter
 from omni.policy.builtins.registry import builtin_name
 
-_NEVER_IMPLIED = ("omni.yaml", "agents", "policies", "sessions")
+_NEVER_IMPLIED = ("omni.yaml", "omni.yml", "agents", "policies", "sessions")
 """Naming a hidden or protected path grants more than naming the folder above it."""
 
 

@@ -192,6 +192,7 @@ class Sandbox:
         for plan in plans:
             sources += [credential.source for credential in plan.sandbox.credentials]
             sources += [plan.auth.key] if plan.auth and plan.auth.key else []
+            layout.protect(plan.governing_files())
         if len(plans) > 1:
             layout.seal_worktrees()
         files = [real(os.path.expanduser(source.value)) for source in sources if source.kind == "file"]

@@ -60,6 +60,15 @@ class Layout:
                 for path in self.repository.writable(git_dir):
                     self.view.open(path)
 
+    def protect(self, names: Iterable[str]) -> None:
+        """Files of the workspace that lie outside the folders which are protected as a whole."""
+        for path in (self.workspace / name for name in names):
+            if self.view.access(real(path)) == "write" and not any(self._lifts(path, given) for given in self.writes):
+                self.view.protect(path)
+
+    def _lifts(self, path: Path, given: Path) -> bool:
+        return path == given or (inside(path, given) and any(inside(given, self.workspace / n) for n in PROTECTED))
+
     def seal_worktrees(self) -> None:
         """A sub-agent's worktree may be added later, and its settings would then be in a folder that is writable."""
         if (checkout := self.repository.checkout) and self.view.access(real(checkout.common_dir)) == "write":

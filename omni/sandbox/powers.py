@@ -11,7 +11,7 @@ from omni.core.model import digest
 from omni.core.plan import OsEnv, Plan, SandboxSpec
 from omni.sandbox.secrets import describe
 
-PROTECTED = ("omni.yaml", "agents", "policies", "sessions", ".github/workflows")
+PROTECTED = ("omni.yaml", "omni.yml", "agents", "policies", "sessions", ".github/workflows")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 

@@ -163,3 +163,19 @@ def test_a_question_does_not_show_what_a_rule_keeps_from_the_model(repo):
         terminal.expect("Allow?")
     assert "[redacted]" in terminal.seen
     assert "Go." not in terminal.seen
+
+
+def test_an_agent_cannot_change_what_governs_it_wherever_that_lies(repo):
+    agent = "{name: a, prompt: Hi, executor: {harness: codex}, policy_sets: [ci/a.yaml, ci/b.yaml], os_env: SANDBOX}"
+    files = {
+        "omni.yml": "{}",
+        "agent.yaml": agent.replace("SANDBOX", "{sandbox: {write_paths: [., ci/b.yaml]}}"),
+        "ci/a.yaml": "rules: [{id: guard, on: request, handler: guard.check}]",
+        "ci/guard.py": "def check(event): return None",
+        "ci/b.yaml": "rules: []",
+        "ci/other.yaml": "",
+    }
+    line = f"for file in {' '.join(files)}; do echo '#' >> $file; done; mv ci moved"
+    repo.write(files | {"script.yaml": json.dumps({"steps": [{"shell": line}]})}).commit()
+    repo.omni("run", "agent.yaml", "-p", "Go.", "--script", "script.yaml")
+    assert repo.git("diff", "--name-only").split() == ["ci/b.yaml", "ci/other.yaml"]
