@@ -67,5 +67,4 @@ def emit(text: str, output: Path | None = None, pager: bool = False) -> None:
         if done.returncode == 127:  # The shell found no such pager.
             emit(text)
     else:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode(errors="replace"))
+        print(text, end="", flush=True)

@@ -37,8 +37,8 @@ def command(
             note(f"error: {shown(str(error))}")
             damaged = True
             continue
-        same = ((agent, row.agent), (harness, row.harness), (status, row.status))
-        holds = model.lower() in row.model.lower() and actor.lower() in row.actor.lower()
+        same = ((agent, row.header.agent), (harness, row.header.harness), (status, row.status))
+        holds = model.lower() in row.header.model.lower() and actor.lower() in row.header.actor.lower()
         if holds and row.updated >= start and all(not want or want.lower() == has.lower() for want, has in same):
             rows.append(row)
     if format == "json":
@@ -52,16 +52,19 @@ def command(
 
 
 def _json(row: listing.Row) -> dict[str, object]:
-    return vars(row) | {"transcript": shown(row.transcript), "parent": row.parent and row.parent.model_dump()}
+    facts = row.header.model_dump(include={"agent", "harness", "model", "actor", "scripted", "imported_from", "parent"})
+    own = {name: getattr(row, name) for name in ("updated", "status", "events", "cost_usd", "task")}
+    return {"session": row.header.id, "transcript": shown(row.transcript), "started": row.header.ts, **facts, **own}
 
 
 def _text(rows: list[tuple[str, listing.Row]], short: dict[str, str]) -> str:
     cells = [["SESSION", "STARTED", "AGENT", "HARNESS", "STATUS", "COST", "TASK"]]
     for branch, row in rows:
-        cost = "scripted" if row.scripted else "?" if row.cost_usd is None else dollars(row.cost_usd)
-        origin = f"({row.parent.relation} at #{row.parent.seq}) " if row.parent else ""
-        facts = [row.started[:16].replace("T", " "), row.agent, row.harness, row.status, cost]
-        id = branch + one_line(short.get(row.session, row.session))
+        header = row.header
+        cost = "scripted" if header.scripted else "?" if row.cost_usd is None else dollars(row.cost_usd)
+        origin = f"({header.parent.relation} at #{header.parent.seq}) " if header.parent else ""
+        facts = [header.ts[:16].replace("T", " "), header.agent, header.harness, row.status, cost]
+        id = branch + one_line(short.get(header.id, header.id))
         cells.append([id, *(one_line(fact, 24) for fact in facts), one_line(origin + row.task, 100)])
     lines = table(cells, right={5}).splitlines()
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize

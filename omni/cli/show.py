@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,10 +8,13 @@ import typer
 
 from omni.cli.common import SessionRef, console, note
 from omni.cli.history import Output, emit, locate, open_store
+from omni.core.egress import least_rules
 from omni.core.errors import USAGE, OmniError
 from omni.core.events import Event
 from omni.core.text import printable
-from omni.transcript.reader import read
+from omni.transcript import page
+from omni.transcript.reader import parse, read
+from omni.transcript.summary import summarise
 
 
 def command(
@@ -31,7 +35,9 @@ def command(
         )
     path = locate(session)
     if follow:
-        return _follow(path, format == "json", full)
+        for event in parse(open_store().follow(path.absolute()), str(path), ended=True):
+            emit(json.dumps(event.model_dump(mode="json")) + "\n" if format == "json" else _text([event], full))
+        return
     events = list(read(path))
     if egress:
         text = _egress(events, format == "json")
@@ -40,10 +46,8 @@ def command(
     elif format == "text":
         text = _text(events, full, plain=bool(output))
     else:
-        from omni.transcript import page
-
         text = page.html(events) if format == "html" else page.markdown(events, full)
-    return emit(text, output, pager and format == "text")
+    emit(text, output, pager and format == "text")
 
 
 def _text(events: Iterable[Event], full: bool, plain: bool = False) -> str:
@@ -63,29 +67,14 @@ def _text(events: Iterable[Event], full: bool, plain: bool = False) -> str:
     return captured.get()
 
 
-def _follow(path: Path, as_json: bool, full: bool) -> None:
-    from omni.transcript.follow import follow
-
-    for event in follow(open_store(), path.absolute()):
-        print(json.dumps(event.model_dump(mode="json")) + "\n" if as_json else _text([event], full), end="", flush=True)
-
-
 def _json(events: list[Event], path: Path) -> str:
-    from omni.transcript.summary import summarise
-
     summary = summarise(events)
-    facts = {name: getattr(summary, name) for name in ("status", "task", "files", "cost_usd", "scripted")}
-    listed = [event.model_dump(mode="json") for event in events]
-    return (
-        json.dumps({"session": summary.header.id, "transcript": str(path), **facts, "events": listed}, indent=2) + "\n"
-    )
+    facts = {"session": summary.header.id, "transcript": str(path)}
+    facts |= {name: getattr(summary, name) for name in ("status", "task", "files", "cost_usd", "scripted")}
+    return json.dumps(facts | {"events": [event.model_dump(mode="json") for event in events]}, indent=2) + "\n"
 
 
 def _egress(events: list[Event], as_json: bool) -> str:
-    from collections import Counter
-
-    from omni.core.egress import least_rules
-
     requests = Counter((e.verdict, e.method, e.host, e.path) for e in events if e.type == "egress")
     rules = [str(rule) for rule in least_rules(events)]
     if as_json:

@@ -152,17 +152,14 @@ class _Replay(Frontend):
             elif event.type == "workspace" and event.initial and files:
                 shadow = Shadow(self.checkout, self.checkout.root, self.scratch)
                 shadow.rebuild(chain(self.past.events[: event.seq]), "index")
-                shadow.rebuild(chain(self.past.events[: event.seq + 1]), "next")
-                shadow.run("read-tree", "--reset", "-u", shadow.tree("next"))
+                shadow.run("read-tree", "--reset", "-u", shadow.rebuild(chain(self.past.events[: event.seq + 1])))
                 session.files.record_soon()
 
     def _file_difference(self, now: Sequence[Event]) -> str | None:
         if not (chain(self.past.events) and chain(now)) or any(e.redacted for e in chain(self.past.events)):
             return None
-        shadow, trees = Shadow(self.checkout, self.scratch, self.scratch), []
-        for events in (self.past.events, now):
-            shadow.rebuild(chain(events), "index")
-            trees.append(shadow.tree())
+        shadow = Shadow(self.checkout, self.scratch, self.scratch)
+        trees = [shadow.rebuild(chain(events)) for events in (self.past.events, now)]
         roots = [str(self.checkout.root), *(start.root for start in self.past.starts)]
 
         def content(tree: str, name: str) -> str:
@@ -200,12 +197,9 @@ class _Model(ScriptedModel):
 def _clone(checkout: Checkout, start: Past, scratch: Path) -> Checkout:
     """A copy, since what an agent does with git in a worktree would change the user's own branches."""
     mirror, root = scratch / "git", scratch / "work" / checkout.root.name
-    who = [
-        f"--config={key}={checkout.git('config', key, check=False) or 'omni'}" for key in ("user.name", "user.email")
-    ]
-    git(
-        scratch, "clone", "-q", "--mirror", "--no-hardlinks", "--template=", *who, str(checkout.common_dir), str(mirror)
-    )
+    who = (f"--config=user.{k}={checkout.git('config', f'user.{k}', check=False) or 'omni'}" for k in ("name", "email"))
+    how = ("-q", "--mirror", "--no-hardlinks", "--template=", *who)
+    git(scratch, "clone", *how, str(checkout.common_dir), str(mirror))
     git(mirror, "config", "--remove-section", "remote.origin")
     restore(Checkout(mirror, mirror, mirror), start.events, root)
     clone = Checkout.require(root)
@@ -215,8 +209,7 @@ def _clone(checkout: Checkout, start: Past, scratch: Path) -> Checkout:
     clone.git("update-ref", "--stdin", stdin=os.fsencode(others), env=NO_HOOKS)
     if commit := clone.commit(start.header.commit or "HEAD"):
         clone.git("reset", "-q", commit, env=NO_HOOKS)
-    if not (start.header.parent and start.header.parent.relation == "fork") and (
-        branch := checkout.git("branch", "--show-current")
-    ):
+    forked = start.header.parent and start.header.parent.relation == "fork"
+    if not forked and (branch := checkout.git("branch", "--show-current")):
         clone.git("checkout", "-q", "-B", branch, env=NO_HOOKS)
     return clone

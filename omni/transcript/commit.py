@@ -30,22 +30,17 @@ def commit(checkout: Checkout, path: Path) -> str | None:
     trailers = "\n".join(f"Omni-Session: {id}" for id in family)
     with (checkout.state / "commit.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # git's own lock fails a second writer instead of making it wait.
-        return _commit_only(checkout, names, f"{subject}\n\n{trailers}")
-
-
-def _commit_only(checkout: Checkout, names: list[str], message: str) -> str | None:
-    # Hooks and what they run may lie in the work tree, where the agent has just been writing.
-    run = partial(checkout.git, env=NO_HOOKS)
-    # Forced, as whoever ignores sessions/ and names one of them means it.
-    run("add", "--force", "--", *names)
-    if not run("diff", "--cached", "--name-only", "--", *names):
-        return None
-    try:
-        run("commit", "--only", "-m", message, "--", *names)
-    except OmniError:
-        run("reset", "--quiet", "--", *names, check=False)
-        raise
-    return checkout.commit()
+        # Hooks and what they run may lie in the work tree, where the agent has just been writing.
+        run = partial(checkout.git, env=NO_HOOKS)
+        run("add", "--force", "--", *names)  # Whoever ignores sessions/ and names one of them means it.
+        if not run("diff", "--cached", "--name-only", "--", *names):
+            return None
+        try:
+            run("commit", "--only", "-m", f"{subject}\n\n{trailers}", "--", *names)
+        except OmniError:
+            run("reset", "--quiet", "--", *names, check=False)
+            raise
+        return checkout.commit()
 
 
 def _bring(store: Store, id: str, source: Path) -> str:

@@ -13,12 +13,14 @@ from omni.transcript.lines import bare, decode, is_torn, newer_format, numbered
 
 def read(path: Path) -> Iterator[Event]:
     with path.open("rb") as file:
-        yield from _events(file, str(path))
+        yield from parse(file, str(path), ended=True)
 
 
 def parse(lines: Iterable[bytes], name: str, ended: bool = False) -> Iterator[Event]:
     """The lines may come without their endings. Where they are known to be `ended`, none is read ahead."""
-    return _events(lines if ended else _ended(lines), name)
+    events = (decode(line, name, number) for number, line in numbered(lines if ended else _ended(lines)))
+    yield opening(next(events, None), name)
+    yield from events
 
 
 def header(path: Path) -> SessionEvent:
@@ -49,12 +51,6 @@ def opening(event: Event | None, name: str) -> SessionEvent:
     if event.format != FORMAT:
         raise newer_format(event.format, name)
     return event
-
-
-def _events(raw_lines: Iterable[bytes], name: str) -> Iterator[Event]:
-    events = (decode(line, name, number) for number, line in numbered(raw_lines))
-    yield opening(next(events, None), name)
-    yield from events
 
 
 def _ended(lines: Iterable[bytes]) -> Iterator[bytes]:

@@ -55,9 +55,8 @@ class Secrets:
         self._forms = tuple(sorted(forms.union(values, self._forms), key=lambda form: (-len(form), form)))
 
     def scrub_known(self, text: str) -> str:
-        found = [form for form in self._forms if form in text]
-        if found:
-            text = _blank(text, sorted(span for form in found for span in _spans(form, text)))
+        if found := [re.escape(form) for form in self._forms if form in text]:
+            text = _blank(text, sorted(match.span() for form in found for match in re.finditer(form, text)))
         return self._scrub_wrapped(text) if self._forms and "\n" in text else text
 
     def scrub(self, text: str) -> str:
@@ -104,13 +103,6 @@ def encodings(value: str) -> Iterator[str]:
         for offset, skip in enumerate((0, 2, 3)):
             # Only the characters that depend on none of the bytes around the value.
             yield encode(bytes(offset) + raw).decode()[skip : (offset + len(raw)) * 4 // 3]
-
-
-def _spans(form: str, text: str) -> Iterator[tuple[int, int]]:
-    start = text.find(form)
-    while start >= 0:
-        yield start, start + len(form)
-        start = text.find(form, start + len(form))
 
 
 def _blank(text: str, spans: list[tuple[int, int]]) -> str:

@@ -80,11 +80,12 @@ class Shadow:
     def tree(self, index: str = "index") -> str:
         return self.run("write-tree", "--missing-ok", index=index).decode().strip()
 
-    def rebuild(self, patches: Sequence[WorkspaceEvent], index: str) -> None:
-        """Fill an index with the files as a chain of patches leaves them."""
+    def rebuild(self, patches: Sequence[WorkspaceEvent], index: str = "rebuilt") -> str:
+        """Fill an index with the files as a chain of patches leaves them, and return their tree."""
         self.run("read-tree", *(["--end-of-options", patches[0].base] if patches[0].base else ["--empty"]), index=index)
         for batch in batched((event for event in patches if event.patch), _PATCHES_A_COMMAND):
             self._apply(batch, patches[0], index)
+        return self.tree(index)
 
     def _apply(self, batch: Sequence[WorkspaceEvent], first: WorkspaceEvent, index: str) -> None:
         """A file for each patch: read as one stream, they would leave a file that was changed and then deleted."""

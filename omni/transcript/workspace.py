@@ -51,8 +51,7 @@ class Tracker:
         base = checkout.merge_base() or checkout.commit() or ""
         if earlier and (earlier[0].base or "") == base:
             with suppress(OmniError):
-                self._git.rebuild(earlier, "earlier")
-                self._tree = self._git.tree("earlier")
+                self._tree = self._git.rebuild(earlier)
         if self._tree:
             event = self._event(omitted)
             return event and event.but(initial=True)

@@ -10,8 +10,7 @@ def recognises(rows: list[Json]) -> bool:
     return any(row.get("type") in ("user", "assistant") and "message" in row for row in rows)
 
 
-def convert(rows: list[Json], draft: Draft, counted: dict[str, str]) -> None:
-    """`counted` has the session that paid for each message: a branched session repeats its origin's."""
+def convert(rows: list[Json], draft: Draft) -> None:
     first = next((row for row in rows if row.get("type") in ("user", "assistant")), {})
     draft.source, draft.harness, draft.root = "claude-code", "claude-sdk", str(first.get("cwd") or "")
     own_id = next((row["sessionId"] for row in reversed(rows) if "sessionId" in row and not row.get("agentId")), "")
@@ -23,7 +22,7 @@ def convert(rows: list[Json], draft: Draft, counted: dict[str, str]) -> None:
         usage, id = message["usage"], message.get("id") or str(len(draft.events))
         hour_writes = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
         event = draft.model_call(message["model"], anthropic_usage(usage), hour_writes)
-        if message.get("id") and counted.setdefault(id, draft.source_id) != draft.source_id:
+        if message.get("id") and draft.counted.setdefault(id, draft.source_id) != draft.source_id:
             event = event.but(inherited=True)
         place = places.setdefault(id, len(draft.events))
         draft.events[place : place + 1] = [event]

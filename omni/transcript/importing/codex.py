@@ -19,7 +19,7 @@ def recognises(rows: list[Json]) -> bool:
     return any(row.get("type") in ("session_meta", "response_item") and "payload" in row for row in rows)
 
 
-def convert(rows: list[Json], draft: Draft, counted: dict[str, str]) -> None:
+def convert(rows: list[Json], draft: Draft) -> None:
     draft.source = draft.harness = "codex"
     model, total, reply_at = "unknown", None, 0
 
@@ -34,11 +34,11 @@ def convert(rows: list[Json], draft: Draft, counted: dict[str, str]) -> None:
             cache_write_tokens=last.get("cache_write_input_tokens") or 0,
         )
         if info["total_token_usage"] == total or usage == Usage():
-            return draft.skip("repeated token count")
+            draft.skip("repeated token count")
+            return
         total, event = info["total_token_usage"], draft.model_call(model, usage)
         draft.events.insert(reply_at, event.but(ts=draft.events[reply_at].ts) if draft.events[reply_at:] else event)
         reply_at = len(draft.events)
-        return None
 
     def record(row: Json) -> None:
         nonlocal model, reply_at

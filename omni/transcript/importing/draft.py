@@ -26,6 +26,8 @@ class Draft:
     price: Pricer
     ts: str
     """The time of the record being read."""
+    counted: dict[str, str]
+    """The session that paid for each message, over all that are imported together: a branch repeats its origin's."""
     source: str = ""
     source_id: str = ""
     harness: str = ""

@@ -82,8 +82,8 @@ class Importer:
         rows = list(heapq.merge(rows, *sub_agents, key=time_of))
         modified = timestamp(datetime.fromtimestamp(file.stat().st_mtime, UTC))
         began = next(filter(None, map(time_of, rows)), modified)
-        draft = Draft(self.dialect, self.price, began, skipped=skipped)
-        reader.convert(rows, draft, self._counted)
+        draft = Draft(self.dialect, self.price, began, self._counted, skipped=skipped)
+        reader.convert(rows, draft)
         if not draft.events:
             raise NoSession("the session has no messages", file=str(file))
         return draft

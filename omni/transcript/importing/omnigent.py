@@ -24,7 +24,7 @@ def recognises(rows: list[Json]) -> bool:
     return any(row.get("record_type") == "session_meta" for row in rows)
 
 
-def convert(rows: list[Json], draft: Draft, counted: dict[str, str]) -> None:
+def convert(rows: list[Json], draft: Draft) -> None:
     meta = next(row for row in rows if row.get("record_type") == "session_meta")
     draft.source, draft.source_id, draft.root = "omnigent", str(meta.get("id")), str(meta.get("workspace") or "")
     draft.agent, draft.harness = str(meta.get("agent_name") or ""), str(meta.get("harness") or "")
