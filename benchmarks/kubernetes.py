@@ -25,11 +25,6 @@ def resident(process):
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096
 
 
-def with_children(process):
-    """The server's git processes count."""
-    return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:17])) / 100
-
-
 def run(folder):
     """Whole sessions of one tool call, on codex, from the submission until the Job is gone."""
     repo, steps = project(folder), [{"shell": "echo ran > out"}, {"say": "Done."}]
@@ -40,7 +35,7 @@ def run(folder):
             ids = [submit(client, repo, steps=steps, harness="codex").id for _ in range(count)]
             assert all(list(client.stream(id))[-1].outcome.text == "Done." for id in ids)
             until(lambda: time.sleep(0.5) or not cluster.all("pods"))
-            return {name: with_children(process) for name, process in processes.items()}
+            return {name: cpu(process, children=True) for name, process in processes.items()}  # Git counts.
 
         before, after = sessions(1), sessions(SESSIONS)
         for name in processes:

@@ -22,8 +22,8 @@ REST = 1.5
 """Seconds between prompts, in which the server starts its spare runner."""
 
 
-def cpu(process):
-    return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15])) / 100
+def cpu(process, children=False):
+    return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13 : 17 if children else 15])) / 100
 
 
 def project(folder):

@@ -62,6 +62,8 @@ def run_remotely(agent: str, flags: RunFlags, earlier: SessionInfo | None = None
     if not flags.detach:
         after, typing = earlier.last if earlier else 0, submission.chat
         return follow(client, info, flags, after=after, mine=0 if typing else after + 1, typing=typing, started=True)
+    if flags.commit:
+        note("warning: with --detach, nothing is committed. Run `omni commit` after `omni attach`.")
     note(f"Started. To follow it and bring its changes home: omni attach {info.id} --runner {client.url}")
     note(f"In a browser: {client.url}/s/{info.id}")
     return print(info.id) if flags.format == "text" else print_json({"session": info.id, "status": info.state})
@@ -109,6 +111,8 @@ def follow(
     path = checkout and _come_home(client, info, checkout)
     if not outcome:
         return note(f"The session goes on. To come back: omni attach {info.id} --runner {client.url}")
+    if "no API key" in outcome.reason:
+        note("A remote session takes its key from the environment of its runner, not from yours.")
     if checkout and path:
         result = Result(info.id, path, checkout.root, scripted=info.scripted, **vars(outcome))
         return report(result, flags, said=typing)

@@ -75,12 +75,13 @@ class Attendant(Frontend):
             self._spawn(self._record_files())
 
     def notice(self, text: str) -> None:
-        self.report(Entry(kind="notice", text=self.session.secrets.scrub(text) if self.session else text))
+        self.report(Entry(kind="notice", text=self._scrubbed(text)))
 
     async def ask(self, question: Question) -> Answer:
         if question.kind == "egress" and is_private(split_host(question.subject.split()[1].partition("/")[0])[0]):
             self.notice(f"{question.subject} is on the runner's own network, which only the server can grant.")
             return Answer(outcome="unattended")
+        question = question.but(reason=self._scrubbed(question.reason))
         if earlier := next((asked for asked in self._answered if asked.question == question), None):
             self._answered.remove(earlier)
             return earlier.answer or Answer(outcome="timeout")
@@ -93,6 +94,9 @@ class Attendant(Frontend):
         finally:
             del self._questions[id]
             self.report(Entry(kind="closed", ref=id))
+
+    def _scrubbed(self, text: str) -> str:
+        return self.session.secrets.scrub(text) if self.session else text
 
     def _flush_unless_holding(self) -> None:
         if not self._holding:

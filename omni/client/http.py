@@ -81,6 +81,8 @@ class Http:
             problem = Problem.model_validate_json(response.read())
         except ValueError:
             problem = Problem(detail=f"{self.url} answered {status} {response.reason_phrase}")
+        if status == 413:
+            return Refused(status, Problem(detail="this is more than the server takes"), "Send fewer or smaller files.")
         if status in (502, 503, 504):
             return Unreachable(problem.detail)
         fix = f"Run `omni login {self.url}`, or set OMNI_TOKEN." if status == 401 else ""

@@ -54,7 +54,8 @@ class Client(Http):
 
     def find(self, ref: str) -> SessionInfo | None:
         """By an id, a unique prefix, a transcript's path or `last`."""
-        found = self.sessions()[:1] if ref.lower() == "last" else self.sessions(Path(ref).stem or ref)
+        prefix = quote(Path(ref).stem or ref, errors="replace")
+        found = self.sessions()[:1] if ref.lower() == "last" else self.sessions(prefix)
         if len(found) > 1:
             raise OmniError(f"`{ref}` starts several sessions' ids", fix=f"Give more of it, as in {found[0].id}.")
         return found[0] if found else None

@@ -30,11 +30,7 @@ class Snapshot(Tracker):
             self._git.run("read-tree", "--reset", tracked)
         self.omitted = self._stage(*self._listing())
         self.tree, self.head = self._git.tree(), checkout.commit() or ""
-        self.run = self._git.run
-
-    def borrow(self, objects: Path) -> None:
-        with (self._git.dir / "objects/info/alternates").open("a") as alternates:
-            print(objects, file=alternates)
+        self.run, self.alternates = self._git.run, self._git.dir / "objects/info/alternates"
 
     def commit(self, tree: str, parent: str = "") -> str:
         return self.run(*_WHO, "commit-tree", "-m", "Files", *(["-p", parent] if parent else []), tree).decode().strip()
@@ -55,7 +51,8 @@ def send(client: Client, checkout: Checkout, agent: str) -> tuple[Submission, li
     with tempfile.TemporaryDirectory() as scratch:
         snapshot, pins = Snapshot(checkout, Path(scratch)), {}
         if (pinned := checkout.state / "pinned.git").is_dir():
-            snapshot.borrow(pinned / "objects")
+            with snapshot.alternates.open("a") as alternates:
+                print(pinned / "objects", file=alternates)
             listed = git(pinned, "for-each-ref", "--format=%(objectname) %(tree)", "refs/pinned")
             pins = dict(line.split() for line in listed.splitlines())
         carriers, known = {f"pins/{pin}": snapshot.commit(tree) for pin, tree in pins.items()}, client.known_commits()

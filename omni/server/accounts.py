@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Annotated, Any
 
 from argon2 import PasswordHasher
@@ -20,6 +19,7 @@ from omni.server.db import SessionRow, TokenRow, UserRow
 
 router = APIRouter(prefix="/v1", tags=["accounts"])
 MIN_PASSWORD, SIGNED_IN, INVITED = 10, 30 * DAY, 7 * DAY
+OwnPath = Annotated[str, Query(pattern=r"^/(\w[\w/-]*)?$")]
 _hasher = PasswordHasher()
 
 
@@ -29,9 +29,8 @@ def invite(control: Control, invited: User, with_code: bool = True) -> Link:
     with control.transaction():
         user.admin, user.disabled = user.admin or invited.admin, False
         control.db.execute(delete(TokenRow).where(TokenRow.user == user.name, TokenRow.kind == "invite"))
-    if not with_code:
-        return Link(url=control.settings.url)
-    return Link(url=f"{control.settings.url}/invite#{issue(control, user.name, 'invite', INVITED).secret}")
+    path = f"/invite#{issue(control, user.name, 'invite', INVITED).secret}" if with_code else ""
+    return Link(url=control.settings.url + path)
 
 
 @router.get("/login")
@@ -41,7 +40,7 @@ async def ways_to_sign_in(control: Plane, _: Anyone) -> dict[str, bool]:
 
 @router.post("/login")
 async def sign_in(given: SignIn, request: Request, response: Response, control: Plane, _: Anyone) -> Token:
-    control.sign_ins.count(tries := f"{address(request)} {given.name.lower()}")
+    control.sign_ins.count(tries := f"{address(request, control)} {given.name.lower()}")
     name = await (_redeem(control, given) if given.code else _check_password(control, given))
     control.sign_ins.refund(tries)
     return _set_cookie(control, response, name) if given.cookie else issue(control, name, "cli", SIGNED_IN)
@@ -111,33 +110,28 @@ def _provider(control: Control) -> Any:
     )
 
 
-@contextmanager
-def _or_refused(status: int, reason: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        log.warning("An OIDC sign-in failed: %r", error)
-        raise HTTPException(status, reason) from None
-
-
 def _in_domains(control: Control, email: str) -> bool:
     return email.lower().partition("@")[2] in map(str.lower, control.settings.oidc_domain or ())
 
 
 @router.get("/oidc/start", status_code=302)
-async def go_to_the_provider(
-    request: Request, control: Plane, _: Anyone, next: Annotated[str, Query(pattern=r"^/(\w[\w/-]*)?$")] = "/"
-) -> Any:
+async def go_to_the_provider(request: Request, control: Plane, _: Anyone, next: OwnPath = "/") -> Any:
     provider, request.session["next"] = _provider(control), next
-    with _or_refused(502, "the provider cannot be reached"):
+    try:
         return await provider.authorize_redirect(request, f"{control.settings.url}/v1/oidc/callback")
+    except Exception as error:
+        log.warning("The OIDC provider cannot be reached: %r", error)
+        raise HTTPException(502, "the provider cannot be reached") from None
 
 
 @router.get("/oidc/callback", status_code=303)
 async def return_from_the_provider(request: Request, control: Plane, _: Anyone) -> Response:
     provider = _provider(control)
-    with _or_refused(401, "the provider did not confirm this sign-in"):
+    try:
         claims = (await provider.authorize_access_token(request))["userinfo"]
+    except Exception as error:
+        log.warning("An OIDC sign-in failed: %r", error)
+        raise HTTPException(401, "the provider did not confirm this sign-in") from None
     email = str(claims.get("email", ""))
     listed = email.isascii() and _in_domains(control, email) and claims.get("email_verified") is True
     if not listed or (user := enrol(control, email)).disabled:

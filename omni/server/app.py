@@ -22,7 +22,7 @@ from omni.server import accounts, runners, sessions, sharing, terminal, web
 from omni.server.auth import Plane, SignedIn
 from omni.server.control import Control, new_secret
 from omni.server.db import SessionRow, SpendRow
-from omni.server.limits import body_limit
+from omni.server.limits import BODIES, MIB
 
 operations = APIRouter(tags=["operations"])
 ROUTERS = [operations, accounts.router, sessions.router, sharing.router, runners.router, terminal.router, web.router]
@@ -64,12 +64,10 @@ def create_app(control: Control) -> FastAPI:
             task.cancel()
 
     refusals: dict[int | str, Any] = {"4XX": {"model": Problem, "description": "Refused"}}
-    app = FastAPI(
-        title="omni", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None, responses=refusals
-    )
+    app = FastAPI(title="omni", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.control = control
     for router in ROUTERS:
-        app.include_router(router)
+        app.include_router(router, responses=refusals)
     app.add_exception_handler(HTTPException, web.refusal)
     app.add_exception_handler(OmniError, _refused)
     app.add_exception_handler(RequestValidationError, _refused)
@@ -98,6 +96,7 @@ def _guarded(app: ASGIApp) -> ASGIApp:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        await RequestBodyLimitMiddleware(app, body_limit(scope.get("path", "")))(scope, receive, sending)
+        most = next((size for ending, size in BODIES.items() if scope.get("path", "").endswith(ending)), MIB)
+        await RequestBodyLimitMiddleware(app, most)(scope, receive, sending)
 
     return wrapped

@@ -21,6 +21,7 @@ from omni.server.db import GrantRow, SessionRow, TokenRow, UserRow
 
 COOKIE, CSRF = "omni_session", "x-omni-csrf"
 DAY = 86400
+SessionId = Annotated[str, Path(max_length=64)]
 
 
 async def _control(connection: HTTPConnection) -> Control:
@@ -36,19 +37,15 @@ def bearer(connection: HTTPConnection) -> str:
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-def _peer(connection: HTTPConnection) -> str:
-    return connection.client.host if connection.client else "0.0.0.0"
+def _from_proxy(connection: HTTPConnection, control: Control) -> bool:
+    proxies, peer = map(ip_network, control.settings.proxy_from or ()), connection.client
+    return bool(peer and any(ip_address(peer.host) in proxy for proxy in proxies))
 
 
-def _from_proxy(connection: HTTPConnection) -> bool:
-    proxies = connection.app.state.control.settings.proxy_from or ()
-    return any(ip_address(_peer(connection)) in ip_network(proxy) for proxy in proxies)
-
-
-def address(connection: HTTPConnection) -> str:
+def address(connection: HTTPConnection, control: Control) -> str:
     """For rate limits. Behind a proxy it is the one that the proxy added, or one stranger could use up everybody's."""
     forwarded = ",".join(connection.headers.getlist("x-forwarded-for")).rpartition(",")[2].strip()
-    return forwarded if forwarded and _from_proxy(connection) else _peer(connection)
+    return forwarded if forwarded and _from_proxy(connection, control) else (connection.client or [""])[0]
 
 
 def issue(control: Control, user: str, kind: str, seconds: float, label: str = "") -> Token:
@@ -78,7 +75,7 @@ def identify(connection: HTTPConnection, control: Control) -> UserRow | None:
     named = connection.headers.getlist(control.settings.proxy_header)
     if secret := bearer(connection):
         token = token_of(control, secret, "cli", "ci")
-    elif len(named) == 1 and _from_proxy(connection):
+    elif len(named) == 1 and _from_proxy(connection, control):
         return None if (vouched := enrol(control, named[0])).disabled else vouched
     else:
         token = token_of(control, connection.cookies.get(COOKIE, ""), "browser")
@@ -87,7 +84,7 @@ def identify(connection: HTTPConnection, control: Control) -> UserRow | None:
 
 async def _anyone(connection: HTTPConnection, control: Plane) -> UserRow | None:
     user, method, headers = identify(connection, control), connection.scope.get("method"), connection.headers
-    control.requests.count(f"user {user.name}" if user else address(connection))
+    control.requests.count(f"user {user.name}" if user else address(connection, control))
     if method not in ("GET", "HEAD") and not bearer(connection):
         own = f"{urlsplit(control.settings.url).scheme}://{headers.get('host')}"
         foreign = headers.get("origin") not in (None, control.settings.url, own)
@@ -158,9 +155,7 @@ class Seat:
 
 
 def _needs(least: Access, by_link: bool = False) -> Any:
-    async def seat(
-        id: Annotated[str, Path(max_length=64)], connection: HTTPConnection, control: Plane, user: Anyone
-    ) -> Seat:
+    async def seat(id: SessionId, connection: HTTPConnection, control: Plane, user: Anyone) -> Seat:
         link = connection.query_params.get("link", "") if by_link else ""
         session = control.db.get(SessionRow, id)
         access = access_of(control, session, user, link)

@@ -7,6 +7,7 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import cast
 
 from sqlalchemy import select, update
@@ -41,6 +42,7 @@ class Control:
         self.settings, self.launcher, self._runner_url = settings, launcher, runner_url
         bare(settings.data / "mirrors.git")
         self.rules = rules.fetch(settings.data, settings.rules, settings.ref) if settings.rules else rules.Rules()
+        self.repo = partial(Repo, settings.data)
         self.db = connect(settings.data / "omni.db")
         self.streams = Streams(self.db)
         self.transaction, self.revoking = self.streams.transaction, self.streams.revoking
@@ -48,9 +50,6 @@ class Control:
         self.seen: dict[str, float] = {}
         """When each active session's runner was last heard. After a restart, each gets a whole lease."""
         self._work = asyncio.Event()
-
-    def repo(self, user: str) -> Repo:
-        return Repo(self.settings.data, user)
 
     def instruct(self, session: SessionRow, instruction: Instruction, by: str) -> Entry:
         entry = self.streams.append(session, Entry(kind="instruction", instruction=instruction, by=by))

@@ -133,8 +133,6 @@ def connect(path: Path) -> Session:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "omni.server:migrations")
             command.upgrade(config, "head")
-    except CommandError:
-        raise OmniError("a newer omni wrote this database", fix="Upgrade omni.", file=str(path)) from None
-    except DatabaseError as error:
-        raise OmniError(str(error.orig), file=str(path)) from None
+    except (CommandError, DatabaseError) as error:
+        raise OmniError(str(getattr(error, "orig", "a newer omni wrote this database")), file=str(path)) from None
     return Session(engine, expire_on_commit=False)

@@ -93,14 +93,13 @@ class Mirror:
     def _follow(self, version: str) -> None:
         """However a watch ends, by its time or with a version that is too old, a new list comes before the next."""
         while True:
-            pause = RETRY_SECONDS
             try:
                 self._watch(version or self._list())
+                time.sleep(RETRY_SECONDS)
             except Exception as error:
                 log.warning("Watching %s failed, and is tried again: %s", self._resource, error)
-                pause = error.wait if isinstance(error, Declined) else pause
+                time.sleep(getattr(error, "wait", RETRY_SECONDS))
             version = ""
-            time.sleep(pause)
 
     def _watch(self, version: str) -> None:
         query = self._selector | {"watch": "true", "resourceVersion": version, "timeoutSeconds": WATCH_SECONDS}

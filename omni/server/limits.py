@@ -11,10 +11,6 @@ BODIES = {"/commits": 512 * MIB, "/runner/files": 512 * MIB, "/runner/reports": 
 BODIES |= dict.fromkeys(("/sessions", "/submission", "/instructions"), 32 * MIB)
 
 
-def body_limit(path: str) -> int:
-    return next((size for ending, size in BODIES.items() if path.endswith(ending)), MIB)
-
-
 class RateLimit:
     def __init__(self, a_minute: int) -> None:
         self._most, self._ends, self._counts = a_minute, 0.0, Counter[str]()

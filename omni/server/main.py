@@ -6,7 +6,6 @@ import re
 import socket
 import sys
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from ipaddress import ip_network
@@ -23,12 +22,6 @@ from omni.server.launchers import Hosts, Launcher, Processes
 from omni.server.limits import MIB
 from omni.server.settings import Settings
 from omni.transcript.files import Busy, Lease
-
-LAUNCHERS: dict[str, Callable[[Settings], Launcher]] = {
-    "local": lambda settings: Processes(),
-    "hosts": lambda settings: Hosts(settings.lease),
-    "kubernetes": lambda settings: import_module("omni.server.kubernetes").Jobs(settings),
-}
 
 
 def serve(settings: Settings) -> None:
@@ -49,7 +42,9 @@ def serve(settings: Settings) -> None:
     own = f"{origin}:{listener.getsockname()[1]}"
     rules = os.path.abspath(settings.rules) if os.path.exists(settings.rules) else settings.rules
     settings = replace(settings, data=data, url=settings.url.rstrip("/") or own, rules=rules)
-    launcher = LAUNCHERS[settings.launcher](settings)
+    launcher: Launcher = Hosts(settings.lease) if settings.launcher == "hosts" else Processes()
+    if settings.launcher == "kubernetes":
+        launcher = import_module("omni.server.kubernetes").Jobs(settings)
     control = Control(settings, launcher, own if settings.launcher == "local" else settings.url)
     admin = control.db.get(UserRow, settings.admin.lower())
     if not admin or not (admin.password or admin.disabled):

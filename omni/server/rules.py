@@ -95,16 +95,16 @@ def resolve(repo: Path, start: str, submission: Submission) -> Plan:
     """From git's objects: nothing is checked out, and none of it runs."""
     project = Project(RefTree(repo, start))
     project.sources.mounts |= {f"@{commit}": RefTree(repo, tree) for commit, tree in submission.pins.items()}
-    overrides = Overrides(
-        submission.harness, submission.model, tuple(map(Path, submission.policies)), submission.params
-    )
+    policies = tuple(map(Path, submission.policies))
+    overrides = Overrides(submission.harness, submission.model, policies, submission.params)
     plan = project.resolve(submission.agent, overrides)
     for added in map(parse_policy_set, submission.policy_texts):
         if any(added.name == known.name for known in plan.policy_sets):
             raise OmniError(f"two policy sets are called `{added.name}`", fix="Give one another `name`.")
         plan = plan.but(policy_sets=(*plan.policy_sets, added))
     if submission.digest not in ("", plan.digest):
-        raise OmniError("on the server, the files resolve to another plan than the saved one", exit_code=GATED)
+        fix = "The agent may use a file that is not sent, such as one that git ignores."
+        raise OmniError("on the server, the files resolve to another plan than the saved one", fix=fix, exit_code=GATED)
     return plan
 
 

@@ -30,7 +30,7 @@ ORDERS = ("instruction", "interrupt", "answer")
 
 def _holder(connection: HTTPConnection, control: Control, holds: ColumnElement[bool]) -> SessionRow:
     if not (session := control.db.scalar(select(SessionRow).where(holds))):
-        control.requests.count(address(connection))
+        control.requests.count(address(connection, control))
         raise HTTPException(401, "this runner's token is not, or is no longer, good")
     control.seen[session.id] = time.monotonic()
     return session

@@ -25,6 +25,7 @@ from omni.transcript.reader import parse
 
 router = APIRouter(prefix="/v1", tags=["sessions"])
 MAX_QUEUED = 1000
+PageSize = Annotated[int, Query(ge=1, le=500)]
 BUNDLE: Json = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 EVENTS: Json = {"content": {"text/event-stream": {}}}
 
@@ -111,11 +112,7 @@ async def submit_again(submission: Submission, seat: Owner) -> SessionInfo:
 
 @router.get("/sessions")
 async def list_sessions(
-    control: Plane,
-    user: SignedIn,
-    prefix: str = "",
-    before: str = "~",
-    limit: Annotated[int, Query(ge=1, le=500)] = 100,
+    control: Plane, user: SignedIn, prefix: str = "", before: str = "~", limit: PageSize = 100
 ) -> list[SessionInfo]:
     """Yours and those shared with you, newest first. For the next page, give the last id as `before`."""
     shared = select(GrantRow.session).where(GrantRow.user == user.name)
@@ -140,7 +137,7 @@ async def delete_session(id: str, seat: Owner) -> None:
 
 @router.get("/sessions/{id}/stream", response_class=StreamingResponse, responses={200: EVENTS})
 async def stream(
-    seat: Guest, after: Count = 0, follow: bool = False, last_event_id: Annotated[int, Header(ge=0, le=2**31)] = 0
+    seat: Guest, after: Count = 0, follow: bool = False, last_event_id: Annotated[Count, Header()] = 0
 ) -> StreamingResponse:
     """A snapshot, each `Entry` past `after` or `Last-Event-ID`, and, unless `follow` is set, `[DONE]` once it stops."""
     after = max(after, last_event_id)

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+Launchers = Literal["local", "hosts", "kubernetes"]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -18,7 +20,7 @@ class Settings:
     rules: Annotated[str, Option(metavar="REPO", help="A git repository with runner.yaml: floor and grants.")] = ""
     ref: Annotated[str, Option("--ref", metavar="REF", help="The ref of --rules to follow.")] = "HEAD"
     refresh: Annotated[float, Option(min=0.1, metavar="SECONDS", help="How often --rules is fetched.")] = 60
-    launcher: Annotated[Literal["local", "hosts", "kubernetes"], Option(help="Where runners start.")] = "local"
+    launcher: Annotated[Launchers, Option(metavar="NAME", help="One of local, hosts or kubernetes.")] = "local"
     namespace: Annotated[str, Option(metavar="NAME", help="The Kubernetes namespace for Jobs.")] = "omni-sessions"
     kubeconfig: Annotated[str, Option(metavar="FILE", help="Without it, the account of the server's Pod.")] = ""
     limit: Annotated[int, Option(min=1, metavar="N", help="The most runners at once. The rest queue.")] = 20

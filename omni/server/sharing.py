@@ -3,11 +3,11 @@
 import re
 
 from fastapi import APIRouter, Depends, HTTPException
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from omni.core.api import Access, Comment, Entry, Grant, Instruction, Link, Name, NewComment
 from omni.core.errors import OmniError
-from omni.server.auth import Editor, Guest, Manager, Seat
+from omni.server.auth import Editor, Guest, Manager
 from omni.server.control import hashed, new_secret
 from omni.server.db import CommentRow, GrantRow, UserRow
 from omni.transcript.secrets import Secrets
@@ -62,14 +62,10 @@ async def revoke_public_link(seat: Manager) -> None:
         seat.session.link_key = None
 
 
-def _comments(seat: Seat) -> list[CommentRow]:
-    found = select(CommentRow).where(CommentRow.session == seat.session.id).order_by(CommentRow.id)
-    return list(seat.control.db.scalars(found))
-
-
 @router.get("/comments")
 async def list_comments(seat: Guest) -> list[Comment]:
-    return [Comment.model_validate(row, from_attributes=True) for row in _comments(seat)]
+    found = select(CommentRow).where(CommentRow.session == seat.session.id).order_by(CommentRow.id)
+    return [Comment.model_validate(row, from_attributes=True) for row in seat.control.db.scalars(found)]
 
 
 @router.post("/comments", status_code=201)
@@ -84,15 +80,14 @@ async def comment(new: NewComment, seat: Editor) -> Comment:
 @router.post("/comments/send")
 async def send_comments(seat: Editor) -> Entry:
     """Those not yet sent go to the agent as one instruction."""
-    if not (rows := [row for row in _comments(seat) if not row.sent]):
+    if not (rows := [row for row in await list_comments(seat) if not row.sent]):
         raise HTTPException(409, "there is no comment to send")
     quoted = (f"{_place(row)}, from {row.by}:\n> " + "\n> ".join(row.text.splitlines()) for row in rows)
     with seat.control.transaction():
-        for row in rows:
-            row.sent = True
+        seat.control.db.execute(update(CommentRow).where(CommentRow.session == seat.session.id).values(sent=True))
         text = "\n\n".join(["Address these comments on the files.", *quoted])
         return seat.control.instruct(seat.session, Instruction(text=text), seat.name)
 
 
-def _place(row: CommentRow) -> str:
+def _place(row: Comment | CommentRow) -> str:
     return f"{row.path}:{row.line}" if row.line else row.path

@@ -131,10 +131,12 @@ def test_a_saved_plan_and_attachments_hold_on_the_server(project, omni, owner):
 def test_a_name_that_is_a_path_revokes_nothing_and_deletes_nothing(project, omni, owner):
     id = submit(owner, project, None).id
     assert "cannot take this name" in omni("share", id, "..", "--revoke", code=2).stderr
-    assert owner.session(id).id == id
+    assert owner.session(id).id == id and owner.find(os.fsdecode(b"\xff")) is None
 
 
-def test_a_server_that_is_not_omni_is_explained(server):
+def test_a_server_that_is_not_omni_and_a_body_that_is_too_large_are_explained(server, owner):
+    with pytest.raises(Refused, match="more than the server takes"):
+        owner.call("POST", "/tokens", [b" " * (1 << 19)] * 3)
     with pytest.raises(OmniError, match="does not answer as an omni server"):
         Client(server.url, "").call("GET", f"{server.url}/invite")
 
@@ -239,11 +241,14 @@ def test_a_bad_url_or_no_token_is_explained(project, server, url, code, said):
     assert said in done.stderr
 
 
-def test_an_interrupt_during_a_question_is_recorded_as_that_persons_refusal(project, owner, other):
+def test_a_question_holds_no_secret_and_an_interrupt_is_that_persons_refusal(project, owner, other):
+    token = "ghp_" + "fakeFAKE0123" * 3
+    project.write({"ask.yaml": f"rules: [{{id: all, on: tool_call, when: 'true', verdict: ask, reason: Saw {token}}}]"})
     id = submit(owner, project, steps=[{"shell": "date"}], policies=("ask.yaml",)).id
     owner.grant(id, "other", Access.EDIT)
     for entry in other.stream(id):
         if entry.kind == "question":
+            assert entry.asked.question.reason.startswith("Saw") and token not in entry.asked.question.reason
             other.interrupt(id)
     assert [(event["by"], event["outcome"]) for event in events(owner, id, "approval")] == [("other", "refused")]
     assert owner.session(id).outcome.status == "interrupted"
