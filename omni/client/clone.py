@@ -55,8 +55,7 @@ class Clone:
         if touched := {path for event in patches if event.seq >= since and not event.initial for path in event.files}:
             shadow = Shadow(self.checkout, self.checkout.root, self._link.scratch)
             shadow.run("read-tree", "--reset", self._saved)
-            shadow.rebuild(patches, "recorded")
-            listed = shadow.run("ls-files", "-z", "--stage", index="recorded").split(b"\0")
+            listed = shadow.run("ls-tree", "-rz", shadow.rebuild(patches)).split(b"\0")
             kept = [row for row in listed if os.fsdecode(row.partition(b"\t")[2]) in touched]
             shadow.update(touched, "--force-remove")
             shadow.run("update-index", "-z", "--index-info", stdin=b"".join(row + b"\0" for row in kept))

@@ -70,9 +70,7 @@ class Repo:
             return {}
         with tempfile.TemporaryDirectory() as scratch:
             shadow = Shadow(Checkout(self.path, self.path, self.path), Path(scratch), Path(scratch))
-            shadow.rebuild(patches[:1], "before")
-            shadow.rebuild(patches, "after")
-            diff = ("diff-tree", "-r", shadow.tree("before"), shadow.tree("after"))
+            diff = ("diff-tree", "-r", shadow.rebuild(patches[:1]), shadow.rebuild(patches))
             paths = shadow.run(*diff, "-z", "--name-only").decode(errors="replace").split("\0")[:-1]
             sections = re.split(r"(?m)^(?=diff --git )", shadow.run(*diff, "-p").decode(errors="replace"))[1:]
         # A file that became a link has two sections with one heading.
