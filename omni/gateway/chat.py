@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from secrets import token_hex
 
-from omni.core.llm import ModelReply, Refused, Usage, WireCall
+from omni.core.llm import ModelReply, Part, Refused, Usage, WireCall
 from omni.core.model import Json
 from omni.gateway import sse, wire
 from omni.gateway.wire import Slot, count, string
@@ -32,6 +32,19 @@ def _merge_call(calls: list[Json], delta: Json) -> None:
     call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
+def _result_slot(messages: list[Json], index: int, calls: dict[str, Json]) -> Slot:
+    """A result cannot hold images here, so harnesses send them in a message of their own, after the last result."""
+    slot = wire.result_slot(messages[index], "content", messages[index].get("tool_call_id"), calls)
+
+    def write(part: Part) -> None:
+        slot.write(part)
+        after = next((message for message in messages[index:] if message["role"] != "tool"), {})
+        if isinstance(blocks := after.get("content"), list) and "from tool result" in str(blocks[:1]):
+            after["content"] = [block for block in blocks if "text" in block]
+
+    return Slot(slot.part, write, slot.call)
+
+
 class Chat(wire.Format):
     name = "chat"
 
@@ -50,11 +63,11 @@ class Chat(wire.Format):
 
     def slots(self, body: Json) -> Iterator[Slot]:
         calls: dict[str, Json] = {}
-        for message in body["messages"]:
+        for index, message in enumerate(body["messages"]):
             for call in message.get("tool_calls") or ():
                 calls[call["id"]] = call
             if message["role"] == "tool":
-                yield wire.result_slot(message, "content", message.get("tool_call_id"), calls)
+                yield _result_slot(body["messages"], index, calls)
             else:
                 yield from wire.text_slots(message, "content", message["role"])
 

@@ -28,7 +28,7 @@ def _parts(reply: Json) -> list[Json]:
     return (candidate.get("content") or {}).get("parts") or []
 
 
-def _result_slot(result: Json, unanswered: list[Json]) -> Slot:
+def _result_slot(result: Json, content: Json, unanswered: list[Json]) -> Slot:
     same_id = [call for call in unanswered if call.get("id") and call["id"] == result.get("id")]
     call = next(iter(same_id or (call for call in unanswered if call["name"] == result["name"])), None)
     unanswered[:] = [other for other in unanswered if other is not call]
@@ -39,6 +39,8 @@ def _result_slot(result: Json, unanswered: list[Json]) -> Slot:
     def write(part: Part) -> None:
         result.update(name=(call or result)["name"], response={"error" if part.is_error else key: part.text})
         result.pop("parts", None)
+        # For older models, a result's images stand beside it.
+        content["parts"] = [beside for beside in content["parts"] if not _get(beside, "inlineData")]
 
     return Slot(Part("tool", text, string(result.get("id")), "error" in response), write, call)
 
@@ -68,7 +70,7 @@ class Gemini(wire.Format):
                 if call := _get(part, "functionCall"):
                     unanswered.append(call)
                 elif result := _get(part, "functionResponse"):
-                    yield _result_slot(result, unanswered)
+                    yield _result_slot(result, content, unanswered)
                 elif not (part.get("thought") and content.get("role") == "model"):
                     yield from wire.text_slots(part, "text", content.get("role"))
 

@@ -19,7 +19,7 @@ type Rates = dict[str, list[tuple[int, float]]]
 
 
 def known(model: str, prices: Mapping[str, Price]) -> bool:
-    return model in prices or bool(_rates(model))
+    return (model := model.removesuffix("[1m]")) in prices or bool(_rates(model))
 
 
 def warm(model: str) -> None:

@@ -126,6 +126,8 @@ class Gateway:
             raise Failure("the key is not this session's token", 401)
         try:
             call = Call.parse(request.raw_path, headers, await request.clone(client_max_size=MAX_BYTES).read())
+            if call.format.name == "gemini" and len(self.models) == 1:
+                (call.model,) = self.models  # Gemini CLI swaps a model's name for one that it prefers.
             if call.model not in self.models:
                 served = ", ".join(sorted(self.models))
                 raise Refused(f"the model `{one_line(call.model)}` is not in the plan, which has {served}")

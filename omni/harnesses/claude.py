@@ -36,6 +36,7 @@ ENV = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
     "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",  # They tell a compaction from the conversation.
     "CLAUDE_CODE_MAX_RETRIES": "4",
     "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "off",
@@ -71,7 +72,8 @@ def environment(config: TurnConfig) -> dict[str, str]:
         "ANTHROPIC_AUTH_TOKEN": config.api_key,
         "CLAUDE_CONFIG_DIR": f"{config.home}/.claude",
         "CLAUDE_CODE_SUBAGENT_MODEL": config.model,
-        "ANTHROPIC_DEFAULT_HAIKU_MODEL": config.model,  # The gateway serves no other model.
+        # The gateway serves no other model.
+        **{f"ANTHROPIC_DEFAULT_{size}_MODEL": config.model for size in ("HAIKU", "SONNET", "OPUS")},
     }
     limits = {
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": config.max_output_tokens,

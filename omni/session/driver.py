@@ -102,7 +102,7 @@ class Driver:
         clean = False
         try:
             await asyncio.sleep(0)  # The harness has its turn, and starts while the gateway loads.
-            self.gateway.models = {self._session.plan.model}
+            self.gateway.models = {self._session.plan.model.removesuffix("[1m]")}  # Claude Code makes that a header.
             if listener := self._listener:
                 self._listener = None
                 await self.gateway.serve(listener)

@@ -36,7 +36,13 @@ def test_a_websocket_is_told_to_fall_back(rig):
     assert rig.http.get("/v1/responses", headers={"upgrade": "websocket"}).status_code == 426
 
 
-@pytest.mark.parametrize("wire", WIRES)
+def test_gemini_gets_the_plans_model_whichever_it_names(rig, server):
+    rig.gateway.models = {"cheap"}
+    assert rig.ask("gemini").status_code == 200
+    assert "/models/cheap:" in server.requests[0].path
+
+
+@pytest.mark.parametrize("wire", [wire for wire in WIRES if wire != "gemini"])
 def test_only_the_plans_models_are_served(rig, server, wire):
     rig.gateway.models = {"cheap"}
     response = rig.ask(wire)

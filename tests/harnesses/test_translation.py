@@ -157,3 +157,10 @@ def test_a_call_of_a_tool_that_does_not_exist_is_recorded(repo, harness):
     result = run(fixer(repo, {"call": "teleport", "args": {}}, {"say": "Done."}), "--harness", harness)
     assert [event["tool"]["name"] for event in repo.events(result, "tool_call")] == ["teleport"]
     assert [event["status"] for event in repo.events(result, "tool_result")] == ["error"]
+
+
+@pytest.mark.parametrize(("model", "sent"), [("claude-opus-4-1",) * 2, ("claude-sonnet-4-6[1m]", "claude-sonnet-4-6")])
+def test_claude_code_calls_the_model_that_the_plan_names(repo, model, sent):
+    fixer(repo, rules=[{"id": "budget", "use": "cost_budget", "with": {"max_cost_usd": 1}}])
+    result = run(repo, "--harness", "claude-sdk", "--model", model)
+    assert [event["model"] for event in repo.events(result, "model_call")] == [sent]

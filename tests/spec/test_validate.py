@@ -305,3 +305,8 @@ def test_any_value_anywhere_gives_a_plan_or_diagnostics(repo, path, data):
         assert resolve(repo, WHOLE | {path: json.dumps(document)}).digest
     except Invalid as error:
         assert all(problem.file in WHOLE and problem.line for problem in error.diagnostics)
+
+
+def test_an_alias_of_claude_codes_is_a_warning(repo):
+    (found,) = repo.write({A: "executor: {model: sonnet}"}).json("validate")["diagnostics"]
+    assert (found["severity"], found["code"]) == ("warning", "model-mismatch")

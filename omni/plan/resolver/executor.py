@@ -79,6 +79,10 @@ class Executor:
         harness = self.harness(name, name_at)
         if harness and model and not serves(harness, model):
             self.sources.report(model_at.problem("model-mismatch", *mismatch(harness, model)))
+        if model in ("opus", "sonnet", "haiku"):
+            message = f"`{model}` is Claude Code's alias, which Anthropic's API does not know"
+            fix = "Write the model's whole name, such as claude-sonnet-4-6."
+            self.sources.report(model_at.problem("model-mismatch", message, fix, "warning"))
         self._permission_mode()
         self.origins |= {"harness": origin(name_at), "model": origin(model_at)}
         plain = ("reasoning_effort", "max_output_tokens", "context_window", "ask_timeout")

@@ -1,9 +1,11 @@
+import base64
 import json
 
 import pytest
 
 from omni.core.policy import PolicySet, Redaction, Rule
 from omni.harnesses import registry
+from omni.session.conformance import PIXEL
 from omni.session.withheld import without_withheld
 from omni.spec.script import parse_script
 from tests.support.model_server import ModelServer
@@ -35,6 +37,17 @@ def test_a_summary_is_a_side_call_that_gets_nothing_which_rules_withheld(repo, n
     assert "Go, SECRET-7." in sent[0][1]
     assert result["text"] == "Done."
     assert "Scripted session" not in [e["text"] for e in repo.events(result, "message") if "track" not in e]
+
+
+@pytest.mark.parametrize(("name", "model"), [("gemini", "gemini-2.5-pro"), ("pi", "llama"), ("opencode", "gpt-5.5")])
+def test_the_image_of_a_withheld_result_is_withheld_too(repo, name, model):
+    rule = {"id": "withhold", "on": "tool_result", "when": '"b.png" in tool.paths', "verdict": "deny"}
+    fixer(repo, rules=[rule]).write(dict.fromkeys(("a.png", "b.png"), base64.b64decode(PIXEL)))
+    harness, steps = registry.get(name), [{"read": "b.png"}, {"read": "a.png"}, {"say": "Done."}]
+    with ModelServer(parse_script({"steps": steps}), harness.dialect.vendor, harness.track) as server:
+        env = {"GOOGLE_GEMINI_BASE_URL": server.url, "OPENAI_BASE_URL": f"{server.url}/v1"}
+        repo.omni("run", "fixer", "-p", "Go.", "--harness", name, "--model", model, env=env)
+    assert [json.dumps(request.body).count(PIXEL[:11]) for request in server.requests] == [0, 0, 1]
 
 
 def test_a_quotation_is_replaced_as_far_as_it_goes_by_the_result_that_it_quotes():
