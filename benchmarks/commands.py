@@ -214,7 +214,7 @@ CASES = [
     ("diff", changed_rules, 300, "changed rules", "team/r299"),
     ("plan", agents, 100, "changed agents", "POST api.github.com/repos/acme/service-99/"),
     ("plan", history, 200, "sessions", "Backtest over {n} sessions"),
-    (f"review --base main {SCRIPTED}", diff, 200, "changed files", "No findings"),
+    (f"review --base main {SCRIPTED}", diff, 100, "changed files", "No findings"),
     (f"run fixer {GO}", calls, 30, "tool calls", "Done"),
     (f"run fixer {GO}", files, 3000, "files", "Done"),
     (f"run fixer {GO}", rules, 500, "rules", "Done"),
