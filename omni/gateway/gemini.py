@@ -15,6 +15,8 @@ from omni.gateway import sse, wire
 from omni.gateway.wire import Slot, count, string
 
 _STATUSES = {400: "INVALID_ARGUMENT", 403: "PERMISSION_DENIED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED"}
+_BUDGETS = {"minimal": 1024, "low": 1024, "medium": 8192, "high": 24576}
+"""Gemini 2.5 takes an effort only as a count of tokens."""
 _snake = cache(to_snake)
 
 
@@ -61,6 +63,15 @@ class Gemini(wire.Format):
         local = {"functionDeclarations", "function_declarations"}
         removed = [wire.remove_keys(tool, *(tool.keys() - local)) for tool in body.get("tools") or ()]
         return wire.keep_tools(body, bool) or any(removed)
+
+    def tune(self, body: Json, model: str, tokens: int | None, effort: str) -> bool:
+        chosen: Json = {"maxOutputTokens": tokens} if tokens else {}
+        if effort:
+            level = effort if effort in _BUDGETS else "minimal" if effort == "none" else "high"
+            thinking = {"thinkingBudget": _BUDGETS[level]} if "gemini-2" in model else {"thinkingLevel": level.upper()}
+            chosen["thinkingConfig"] = {"includeThoughts": True, **thinking}
+        body.setdefault("generationConfig", {}).update(chosen)
+        return bool(chosen)
 
     def slots(self, body: Json) -> Iterator[Slot]:
         yield from wire.text_slots(_get(body, "systemInstruction") or {}, "parts", "system")

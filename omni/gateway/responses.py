@@ -90,6 +90,10 @@ class Responses(wire.Format):
                 wire.refuse_link(block.get("image_url") or block.get("file_url"))
         return changed
 
+    def tune(self, body: Json, model: str, tokens: int | None, effort: str) -> bool:
+        body |= {"max_output_tokens": tokens} if tokens else {}
+        return bool(tokens)
+
     def slots(self, body: Json) -> Iterator[Slot]:
         yield from wire.text_slots(body, "instructions", "system")
         if isinstance(body.get("input"), str):

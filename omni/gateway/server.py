@@ -37,10 +37,12 @@ class Gateway:
         models: Collection[str],
         prices: Mapping[str, Price],
         track: Callable[[Mapping[str, str], Json], str] = lambda headers, body: MAIN,
+        tokens: int | None = None,
+        effort: str = "",
     ) -> None:
         self.models = set(models)
         self._keeper, self._upstream, self._token = keeper, upstream, token
-        self._prices, self._track = prices, track
+        self._prices, self._track, self._tuning = prices, track, (tokens, effort)
         self._ledger = Ledger()
         self._runners: list[web.BaseRunner] = []
         self._finishing: set[asyncio.Future[None]] = set()
@@ -132,6 +134,8 @@ class Gateway:
                 served = ", ".join(sorted(self.models))
                 raise Refused(f"the model `{one_line(call.model)}` is not in the plan, which has {served}")
             call.track, harness.stream = self._track(headers, call.body), call.stream
+            if call.format.tune(call.body, call.model, *self._tuning):
+                call.raw = sse.dump(call.body)
             return Exchange(call, self._keeper, self._ledger)
         except web.HTTPRequestEntityTooLarge:
             raise Failure(f"the request is over {MAX_BYTES >> 20} MB", 413) from None

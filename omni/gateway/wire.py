@@ -88,6 +88,10 @@ class Format(ABC):
     def compose(self, reply: ModelReply, body: Json) -> Json:
         """The reply that a model would give to `body`."""
 
+    def tune(self, body: Json, model: str, tokens: int | None, effort: str) -> bool:
+        """Add the plan's limit and effort, where this format's harness has no such setting. True if `body` changed."""
+        return False
+
     def mend(self, body: Json, error: str) -> dict[str, str] | None:
         """Change a request that the vendor rejected because of omni's edits, and give the headers that it now needs."""
         return None

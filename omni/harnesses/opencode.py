@@ -40,12 +40,13 @@ def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.Launc
     named: Json = {"options": {"model": config.model}} if "gpt" in config.model.lower() else {"id": config.model}
     model = named | {"limit": limit, "modalities": {"input": ["text", "image"], "output": ["text"]}}
     options = {"baseURL": f"{config.base_url}/v1", "apiKey": config.api_key, "timeout": False}
-    effort = {"reasoningEffort": config.reasoning_effort} if config.reasoning_effort else {}
+    effort = {"effort" if config.wire == "anthropic" else "reasoningEffort": config.reasoning_effort}
+    build = {"prompt": "{file:~/system.md}"} | (effort if config.reasoning_effort else {})
     settings = {
         "model": "omni/model",
         "provider": {"omni": {"npm": _PACKAGES[config.wire], "options": options, "models": {"model": model}}},
         "enabled_providers": ["omni"],
-        "agent": {"build": {"prompt": "{file:~/system.md}", **effort}, "title": {"disable": True}},
+        "agent": {"build": build, "title": {"disable": True}},
         "permission": {"*": "deny"} | dict.fromkeys(allowed + ["task"] * config.vendor_subagents, "allow"),
         "experimental": {"mcp_timeout": FOREVER * 1000},
         "share": "disabled",

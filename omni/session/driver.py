@@ -74,6 +74,9 @@ class Driver:
                 models=[],
                 prices=session.plan.prices,
                 track=session.harness.track,
+                # The backend of a ChatGPT login rejects a limit.
+                tokens=None if session.plan.auth and session.plan.auth.login else session.plan.max_output_tokens,
+                effort=session.plan.reasoning_effort,
             )
         return self._gateway
 

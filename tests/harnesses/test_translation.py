@@ -10,6 +10,7 @@ from omni.core.policy import SEPARATOR
 from omni.core.tools import ToolCall
 from omni.harnesses import os_tools, registry
 from omni.harnesses.bridge import HOOK_COMMAND
+from tests.support.model_server import ModelServer
 from tests.support.sessions import fixer, run
 
 CALLS = [
@@ -164,3 +165,19 @@ def test_claude_code_calls_the_model_that_the_plan_names(repo, model, sent):
     fixer(repo, rules=[{"id": "budget", "use": "cost_budget", "with": {"max_cost_usd": 1}}])
     result = run(repo, "--harness", "claude-sdk", "--model", model)
     assert [event["model"] for event in repo.events(result, "model_call")] == [sent]
+
+
+@pytest.mark.parametrize(
+    ("name", "sent"),
+    [
+        ("codex", ['"max_output_tokens": 1234', '"effort": "low"']),
+        ("gemini", ['"maxOutputTokens": 1234', '"thinkingBudget": 1024']),
+        ("opencode", ['"max_tokens": 1234', '"effort": "low"']),
+    ],
+)
+def test_the_plans_limit_and_effort_reach_the_model(repo, name, sent):
+    agent = {"executor": {"harness": name}, "llm": {"max_completion_tokens": 1234, "reasoning_effort": "low"}}
+    with ModelServer() as server:
+        env = dict.fromkeys(("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), server.url)
+        repo.write({"agents/a.yaml": json.dumps(agent)}).omni("run", "a", "-p", "Go.", env=env)
+    assert [text for text in sent if text not in json.dumps(server.requests[0].body)] == []
