@@ -22,6 +22,7 @@ FOREVER = 7 * 24 * 3600
 HOOK = {"hooks": [{"type": "command", "command": HOOK_COMMAND, "timeout": FOREVER, "onFailure": "block"}]}
 SHELL_PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zshenv", ".zprofile", ".zshrc", ".zlogin")
 """Vendors run hooks through a shell, so an agent that could write these could answer for the hook."""
+SETTLE_SECONDS = 0.3
 MCP_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
 
@@ -37,6 +38,7 @@ class Bridge:
         on_hook: Callable[[Json], Awaitable[Json]] = _no_hooks,
     ) -> None:
         self.tools, self._call_tool, self._on_hook = tools, call_tool, on_hook
+        self._listed = asyncio.Event()
         self._token = secrets.token_hex(16)
         self.headers = {"Authorization": f"Bearer {self._token}"}
 
@@ -45,6 +47,11 @@ class Bridge:
         port = self._server.sockets[0].getsockname()[1]
         self.mcp_url, self.env = f"http://127.0.0.1:{port}/mcp", {"OMNI_BRIDGE": f"{port} {self._token}"}
         return self
+
+    async def taken_up(self) -> None:
+        """Returns once the program has had the list of tools, and a moment to take it in."""
+        if self.tools:
+            await self._listed.wait()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -80,6 +87,7 @@ class Bridge:
             server = {"name": "omni", "version": __version__}
             return {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": server}
         if method == "tools/list":
+            asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._listed.set)
             return {"tools": [describe(tool) for tool in self.tools]}
         if method == "tools/call":
             output = await self._call_tool(params["name"], params.get("arguments") or {})

@@ -45,6 +45,10 @@ class ClaudeNative(native.Native):
         }
         return [str(claude.binary()), "--strict-mcp-config", *(f"--{k}={v}" for k, v in options.items())], env
 
+    async def on_hook(self, hook: Json) -> Json:
+        await self.bridge.taken_up()  # Or its first model call would go without omni's tools.
+        return await super().on_hook(hook)
+
     async def before_tool(self, hook: Json) -> Json:
         return await claude.before_tool(self.host, hook)
 

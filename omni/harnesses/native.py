@@ -105,7 +105,7 @@ class Native(ABC):
         from libtmux import Pane, Server
 
         home = Path(self.config.home)
-        self._bridge = bridge = await Bridge(self.offered(tools), self.call_tool, self._on_hook).start()
+        self.bridge = bridge = await Bridge(self.offered(tools), self.call_tool, self.on_hook).start()
         argv, env = await self.command(history, system_prompt, bridge)
         os.environ.update(env | bridge.env)
         (home / "tmux.conf").write_text(_TMUX_CONFIG)
@@ -146,7 +146,7 @@ class Native(ABC):
         left = self._attended and await state() in (["1:0:"], ["1::"])  # tmux learns the status later, or never.
         self.report(TurnComplete() if left else TurnError(message=f"It exited: {_screen(pane)}"))
 
-    async def _on_hook(self, hook: Json) -> Json:
+    async def on_hook(self, hook: Json) -> Json:
         match hook["hook_event_name"]:
             case "PreToolUse":
                 id, name = hook["tool_use_id"], hook["tool_name"]

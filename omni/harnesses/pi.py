@@ -23,7 +23,7 @@ import { json } from "node:stream/consumers";
 const { url, headers, tools } = SETTINGS;
 export default function (pi) {
   for (const { name, description, inputSchema } of tools) pi.registerTool({
-    name, label: name, description, parameters: inputSchema,
+    name: `omni_${name}`, label: name, description, parameters: inputSchema,
     async execute(id, args, signal) {
       const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: args } });
       const options = { method: "POST", headers, signal, agent: false };
@@ -58,6 +58,7 @@ DIALECT = Dialect(
         VendorTool("write", "write", "write"),
         VendorTool("edit", "edit", "write", _EDIT, unpack=_unpack, pack=_pack),
     ),
+    prefix="omni_",
     envelope=r"(?P<text>.*)\n\nCommand exited with code (?P<code>\d+)",
 )
 
@@ -70,7 +71,7 @@ def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.Launc
     settings = {"defaultProvider": "omni", "defaultModel": config.model, "quietStartup": True}
     settings |= {"defaultThinkingLevel": config.reasoning_effort or "off"}
     served = {"url": bridge.mcp_url, "headers": bridge.headers, "tools": [describe(tool) for tool in bridge.tools]}
-    names = [tool.vendor for tool in DIALECT.tools] * config.os_tools + [tool.name for tool in bridge.tools]
+    names = [tool.vendor for tool in DIALECT.tools] * config.os_tools + [DIALECT.prefix + t.name for t in bridge.tools]
     home = Path(config.home)
     command = ["pi", "--no-extensions", "--no-skills", "--no-prompt-templates", "--no-context-files", "--no-approve"]
     command += ["--tools", ",".join(names)] if names else ["--no-tools"]

@@ -39,6 +39,8 @@ class _Open:
     nested: bool
     """Its output travels in other calls' results: a script's (Codex's code mode), or those that poll it."""
     output: ToolOutput | None = None
+    whole: str = ""
+    """What one of omni's own tools gave. Harnesses cut it, or move it to a file that may be out of reach."""
 
 
 class Calls:
@@ -101,7 +103,8 @@ class Calls:
         announced, call = self._announced.pop(part.call_id, None), self._open.get(part.call_id)
         if call and not self._dialect.is_unfinished(part.text):
             failed = part.is_error or bool(call.output and call.output.is_error)
-            return await self._finish(part.call_id, ToolOutput(text=part.text, is_error=failed))
+            text = part.text if call.whole.strip() in part.text else call.whole
+            return await self._finish(part.call_id, ToolOutput(text=text, is_error=failed))
         if call:  # The rest of its output will travel in the results of other calls.
             call.nested = True
         elif announced and (part.is_error or announced[0].name not in offered):
@@ -196,7 +199,8 @@ class Calls:
         running.add_done_callback(self._running.discard)
         output = await running
         output = output.but(text=self._session.secrets.scrub_known(output.text))
-        self.reported(call_id, output)
+        if opened := self._open.get(call_id):
+            opened.output, opened.whole = output, output.text
         return output
 
     async def _turned_down(self, call: WireCall, track: str, error: str) -> str:

@@ -181,3 +181,12 @@ def test_the_plans_limit_and_effort_reach_the_model(repo, name, sent):
         env = dict.fromkeys(("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), server.url)
         repo.write({"agents/a.yaml": json.dumps(agent)}).omni("run", "a", "-p", "Go.", env=env)
     assert [text for text in sent if text not in json.dumps(server.requests[0].body)] == []
+
+
+@pytest.mark.parametrize("name", ["claude-sdk", "claude-native", "codex", "pi"])
+def test_the_model_gets_all_that_a_function_gave_whatever_its_name(repo, name):
+    code = "from omni.tools.authoring import tool\n@tool\ndef bash(): return 'a line of output\\n' * 5000"
+    repo.write({"agents/a/config.yaml": "name: a", "agents/a/tools/python/t.py": code})
+    repo.write({"script.yaml": "steps: [{call: bash, args: {}}]"})
+    result = repo.json("run", "a", "-p", "Go.", "--script", "script.yaml", "--harness", name)
+    assert [event["text"].count("a line of output") for event in repo.events(result, "tool_result")] == [5000]

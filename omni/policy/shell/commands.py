@@ -131,7 +131,7 @@ def _same(word: str, pattern: str) -> Truth:
     return equals(word, pattern)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=65536)
 def _parse(pattern: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     words = shlex.split(pattern)
     if not words:
