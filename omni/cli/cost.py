@@ -6,9 +6,8 @@ import typer
 from omni.cli.common import Format, note, print_json
 from omni.cli.history import Since, emit, moment, open_store, shown, table
 from omni.core.errors import FAILED, USAGE, OmniError
-from omni.core.text import dollars, one_line
+from omni.core.text import count, dollars, one_line
 from omni.transcript.costs import GROUPS, Spend, paid_calls
-from omni.transcript.describe import count
 from omni.transcript.reader import read
 
 

@@ -10,14 +10,13 @@ import typer
 from omni.cli.common import Format, note, print_json
 from omni.cli.history import open_store, shown
 from omni.core.errors import FAILED, OmniError
-from omni.core.text import one_line, printable
+from omni.core.text import count, one_line, printable
 from omni.gateway import pricing
 from omni.harnesses import registry
 from omni.plan.resolve import Project
 from omni.sandbox.secrets import head, secrets_in
 from omni.sandbox.survey import survey
 from omni.spec.tree import WorkTree
-from omni.transcript.describe import count
 from omni.transcript.importing.importer import Imported, Importer, NoSession, session_files
 from omni.transcript.secrets import Secrets
 

@@ -22,6 +22,8 @@ def command(flags: RunFlags, session: SessionRef = "last", agent: Agent = "") ->
     if flags.runner:
         from omni.cli.remote import resume_remotely
 
+        if agent:
+            raise OmniError("a remote session keeps its agent", fix="Leave out --agent.", exit_code=USAGE)
         return resume_remotely(session, flags)
     store = open_store()
     here, path = store.checkout, store.find(session)

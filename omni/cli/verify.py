@@ -7,8 +7,7 @@ from omni.cli.common import Format, print_json
 from omni.cli.history import locate, open_store, shown
 from omni.core.errors import FAILED, OmniError
 from omni.core.model import Json
-from omni.core.text import printable
-from omni.transcript.describe import count
+from omni.core.text import count, printable
 from omni.transcript.verify import check, check_growth
 
 if TYPE_CHECKING:

@@ -17,3 +17,18 @@ def one_line(text: str, width: int = 100) -> str:
 
 def dollars(cost: float | None) -> str:
     return "unknown cost" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def code(text: str, width: int = 200) -> str:
+    """As Markdown's inline code."""
+    line = one_line(text, width)
+    space = " " * ("`" in line or not line)
+    return f"{ticks(line, 1)}{space}{line}{space}{ticks(line, 1)}"
+
+
+def ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

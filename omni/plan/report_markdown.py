@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 
 from omni.bundled import templates
-from omni.core.text import dollars, one_line
+from omni.core.text import code, count, dollars, ticks
 from omni.plan.diff.effects import GATED
 from omni.plan.report import Report
-from omni.plan.report_text import Line, backtest_lines, conclusion, count, effective_lines, entry_lines
+from omni.plan.report_text import Line, backtest_lines, conclusion, effective_lines, entry_lines
 
 MAX_BYTES = 60_000
 """GitHub takes 65,536 characters. The rest is room for what a workflow adds."""
@@ -50,13 +50,3 @@ def _render(report: Report, most: int | None, items: int | None) -> str:
         count=count,
         dollars=dollars,
     )
-
-
-def code(text: str, width: int = 200) -> str:
-    line = one_line(text, width)
-    space = " " * ("`" in line or not line)
-    return f"{ticks(line, 1)}{space}{line}{space}{ticks(line, 1)}"
-
-
-def ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

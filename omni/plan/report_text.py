@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from omni.core.plan import Plan
-from omni.core.text import one_line, printable
+from omni.core.text import count, one_line, printable
 from omni.plan.backtest import Backtest, Flip
 from omni.plan.diff.comparison import Comparison, Entry
 from omni.plan.diff.effects import Change
@@ -27,10 +27,6 @@ _UNSEEN = re.compile("[\n\u200b\u2060-\u2064\ufeff\U000e0000-\U000e01ef]")
 class Line(NamedTuple):
     text: str
     style: str = ""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def text_report(report: Report, width: int, most: int | None) -> Iterator[Line]:

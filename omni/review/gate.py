@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from urllib.parse import quote
 
 from omni.core.errors import GATED, OmniError
+from omni.core.text import code
 from omni.plan.fetch import fetch_pins
 from omni.plan.report import Report
-from omni.plan.report_markdown import code, markdown_report
+from omni.plan.report_markdown import markdown_report
 from omni.review.change import merge_base
 from omni.review.github import PullRequest
 from omni.spec.tree import RefTree

@@ -5,10 +5,9 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from omni.core.text import dollars, printable
-from omni.plan.report_markdown import MAX_BYTES, code, ticks
+from omni.core.text import code, count, dollars, printable, ticks
+from omni.plan.report_markdown import MAX_BYTES
 from omni.review.findings import Finding, Review
-from omni.transcript.describe import count
 
 
 def headline(review: Review) -> str:

@@ -151,8 +151,6 @@ def review_brief(reviewer: Plan, child: Child, work: Sequence[Event], scratch: P
 def _diff(child: Child, work: Sequence[Event], first: WorkspaceEvent, scratch: Path) -> bytes:
     """A worktree's commits come first, since they may hold what its files no longer do."""
     shadow = Shadow(child.parent, scratch, scratch)
-    shadow.rebuild([first], "before")
-    shadow.rebuild(chain(work), "after")
     tip = child.parent.commit(f"refs/heads/{child.branch}")
-    trees = [shadow.tree("before"), *filter(None, [tip]), shadow.tree("after")]
+    trees = [shadow.rebuild([first]), *filter(None, [tip]), shadow.rebuild(chain(work))]
     return b"".join(shadow.run("diff-tree", "-r", "-U10", *pair, "--", ":!sessions/") for pair in pairwise(trees))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from omni.core.events import Event, SessionEvent, ToolCallEvent, WorkspaceEvent
 from omni.core.llm import MAIN, Usage
-from omni.core.text import dollars, one_line
+from omni.core.text import count, dollars, one_line
 
 Tone = Literal["plain", "strong", "quiet", "good", "warn", "bad"]
 _TONES: dict[str, Tone] = {
@@ -79,10 +79,6 @@ def describe(event: Event) -> Entry:
             created = f"made protected paths: {', '.join(event.created)}" * bool(event.created)
             title = _join("; ", event.reason, _spend(event.usage, event.cost_usd), created)
             return Entry(event.status, title, _tone(event.status))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _session(event: SessionEvent) -> str:

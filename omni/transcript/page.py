@@ -1,14 +1,13 @@
 """A session as a document: Markdown, or one HTML page that needs nothing else."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from omni.bundled import templates
 from omni.core.events import Event, ModelCallEvent
-from omni.core.text import dollars, one_line, printable
-from omni.transcript.describe import count, describe
+from omni.core.text import code, count, dollars, one_line, printable, ticks
+from omni.transcript.describe import describe
 from omni.transcript.summary import summarise
 
 HELPERS = {"describe": describe, "printable": printable, "one_line": one_line, "dollars": dollars, "count": count}
@@ -44,7 +43,7 @@ def html(events: Sequence[Event]) -> str:
 def markdown(events: Sequence[Event], full: bool = False) -> str:
     """Whatever a user or a model wrote is inside code, where it can be neither a link, an image nor a mention."""
     summary = summarise(events)
-    head = [f"# Session {_code(summary.header.id)}"]
+    head = [f"# Session {code(summary.header.id)}"]
     facts = [summary.status, dollars(summary.cost_usd), count(summary.tool_calls, "tool call")]
     facts += [count(len(summary.denials), "denial"), count(len(summary.files), "changed file")]
     body = (block for event in events for block in _blocks(event, full))
@@ -55,12 +54,12 @@ def _blocks(event: Event, full: bool) -> Iterator[str]:
     entry = describe(event)
     if entry.routine and not full:
         return
-    label = _code(entry.label) if event.type == "tool_call" else entry.label
+    label = code(entry.label) if event.type == "tool_call" else entry.label
     inline = event.type != "message" and "\n" not in entry.title and len(entry.title) < 200
     yield (
         f"**{event.seq}. {label}**"
         + " (inherited)" * event.inherited
-        + f" {_code(entry.title)}" * (inline and bool(entry.title))
+        + f" {code(entry.title)}" * (inline and bool(entry.title))
     )
     if entry.title and not inline:
         yield _fenced(entry.title, "text")
@@ -68,14 +67,5 @@ def _blocks(event: Event, full: bool) -> Iterator[str]:
         yield _fenced(entry.body, "diff" if event.type == "workspace" else "text")
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    ticks, pad = _ticks(text, 1), " " * ("`" in text)
-    return f"{ticks}{pad}{one_line(text, 200) or ' '}{pad}{ticks}"
-
-
 def _fenced(text: str, language: str) -> str:
-    return f"{_ticks(text, 3)}{language}\n{printable(text).rstrip()}\n{_ticks(text, 3)}"
+    return f"{ticks(text, 3)}{language}\n{printable(text).rstrip()}\n{ticks(text, 3)}"
