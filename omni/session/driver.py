@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from omni.session.runner import Session
 
 GRACE_SECONDS = 5
+USUAL_WINDOW = 200_000
 
 
 class Driver:
@@ -155,9 +156,12 @@ class Driver:
         return session.options.chat and session.harness.capabilities.interrupt and not session.calls.awaits_reports()
 
     def _seeded(self, history: Sequence[Message], prompts: Sequence[Message]) -> list[Message]:
-        from omni.transcript.history import preamble
+        from omni.transcript.history import preamble, shortened
 
-        self._needs_history = False
+        self._needs_history, whole = False, list(history)
+        # At four characters a token, this fills half of the window.
+        if (history := shortened(whole, 2 * (self._session.plan.context_window or USUAL_WINDOW))) != whole:
+            self._session.frontend.notice("The conversation is long, so the model gets its older parts shortened.")
         if history and self._session.harness.capabilities.seeding == "preamble":
             return [prompt.but(text=f"{preamble(history)}\n{prompt.text}") for prompt in prompts]
         return [*history, *prompts]

@@ -9,6 +9,7 @@ from omni.core.events import Event, ToolResultEvent
 from omni.core.harness import Message
 from omni.core.llm import MAIN
 
+KEPT = 200
 INTERRUPTED = "The session was interrupted before this call's result was recorded. It may or may not have run."
 
 
@@ -41,6 +42,32 @@ def messages(events: Iterable[Event]) -> list[Message]:
             call = event.tool.but(name=_portable(event.tool.name, 48))
             turns[-1], replying = turns[-1].but(calls=turns[-1].calls | {id: call}), True
     return [message for turn in turns for message in (turn, *(_answer(id, results.get(id)) for id in turn.calls))]
+
+
+def shortened(messages: Sequence[Message], room: int) -> list[Message]:
+    """Within `room` characters. Old results and arguments lose their ends first, and then old turns but the first."""
+    kept, over = list(messages), sum(map(_size, messages)) - room
+    for index, message in enumerate(kept):
+        if over > 0:
+            calls = {id: c.but(args={k: _start(v) for k, v in c.args.items()}) for id, c in message.calls.items()}
+            kept[index] = message.but(
+                text=_start(message.text) if message.role == "tool" else message.text, calls=calls
+            )
+            over -= _size(message) - _size(kept[index])
+    first = end = int(bool(kept) and not kept[0].calls)
+    while end < len(kept) and (over > 0 or kept[end].role == "tool"):
+        over, end = over - _size(kept[end]), end + 1
+    return kept[:first] + kept[end:]
+
+
+def _size(message: Message) -> int:
+    return len(message.text) + sum(len(str(call.args)) for call in message.calls.values())
+
+
+def _start[T](value: T) -> T | str:
+    if isinstance(value, str) and len(value) > 2 * KEPT:
+        return f"{value[:KEPT]}\n[the rest is left out, to save room]"
+    return value
 
 
 def unanswered(events: Iterable[Event]) -> list[str]:
