@@ -152,6 +152,13 @@ def measure(program, harness):
     return [[min(times) for times in zip(*own, strict=True)] for own in zip(*runs, strict=True)]
 
 
+def bare_growth():
+    """Milliseconds a step, early and late among 500: the floor under `benchmarks.transcripts`' figure."""
+    with ModelServer() as server:
+        (bare := Bare("openai-agents", server)).session(calls=500)
+    return [10 * (bare.asked[start + 100][0] - bare.asked[start][0]) for start in (10, 399)]
+
+
 def added(program, harness):
     (session, call), (bare_session, bare_call) = inside("harnesses", program, harness)
     figures = (
@@ -168,10 +175,13 @@ def main(harnesses):
         session, call = added(omni, harness)
         report(f"added to a session, {harness}", session, peer_session, "s", target=1 / 3)
         report(f"added to a tool call, {harness}", call, peer_call, "ms", target=1 / 3)
+    if "openai-agents" in harnesses:
+        early, late = inside("harnesses")
+        report("a step of the bare openai-agents, late in 500", late, early, "ms", against="early")
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--inside"]:
-        print(json.dumps(measure(*sys.argv[2:])))
+        print(json.dumps(measure(*sys.argv[2:]) if sys.argv[2:] else bare_growth()))
     else:
         main(sys.argv[1:] or registry.BUILTIN)

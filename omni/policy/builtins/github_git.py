@@ -83,8 +83,10 @@ class Clone:
         return [repo_of(url) if ":" in url and not isinstance(url, Unknown) else None for url in chain(*rewritten)]
 
     def note(self, call: GitCall) -> None:
-        given = parse(call.args, ("-b", "-B", "-c", "-C", "-m", "-t", "--orphan", "--create"))
         self.changes |= call.stored()
+        if call.subcommand not in ("remote", "checkout", "switch", "branch", "tag"):
+            return
+        given = parse(call.args, ("-b", "-B", "-c", "-C", "-m", "-t", "--orphan", "--create"))
         match call.subcommand, given.operands:
             case "remote", ["add" | "set-url", name, url, *_]:
                 self.changes[f"remote.{name.lower()}.{'pushurl' if given.values('--push') else 'url'}"] = url
@@ -111,7 +113,7 @@ def commands(ctx: Context, required: bool) -> Iterator[tuple[Command, GitCall | 
             folder = locate(step, folder)
         if (call or command.program == "gh") and not isinstance(folder, Unknown):
             folder = ctx.resolve(folder)
-        clone = clones.setdefault(folder, Clone(ctx, folder, required))
+        clone = clones[folder] = clones.get(folder) or Clone(ctx, folder, required)
         call = call if command.program.rstrip("*") == "git" else None
         yield command, call, clone
         if call and not isinstance(call.subcommand, Unknown):

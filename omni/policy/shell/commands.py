@@ -41,7 +41,9 @@ class Command:
 
     def runs(self, pattern: str) -> Truth:
         """Whether this, or a wrapper round it, is the pattern's program with its subcommands and options."""
-        found = any_of(command._matches(*_parse(pattern)) for command in (*self.wrappers, self))
+        found = self._matches(*(wanted := _parse(pattern)))
+        if self.wrappers:
+            found = any_of([found, *(wrapper._matches(*wanted) for wrapper in self.wrappers)])
         return None if found and self.deferred else found
 
     def _matches(self, program: str, operands: tuple[str, ...], options: tuple[str, ...]) -> Truth:

@@ -54,9 +54,11 @@ class GitCall:
 
     def stored(self) -> dict[str, str]:
         """The setting that a `git config` call stores."""
+        if self.subcommand != "config":
+            return {}
         operands = parse(self.args, ("-f", "--file", "--type", "--comment")).operands
         operands = operands[operands[:1] == ["set"] :]
-        return {operands[0].lower(): operands[1]} if self.subcommand == "config" and len(operands) > 1 else {}
+        return {operands[0].lower(): operands[1]} if len(operands) > 1 else {}
 
     def expand(self, alias: str) -> Inner:
         """This call, with `alias` as the meaning of its subcommand."""
