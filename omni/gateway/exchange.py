@@ -15,11 +15,11 @@ from omni.gateway.wire import MALFORMED
 
 
 class Exchange:
-    def __init__(self, call: Call, keeper: Gatekeeper, ledger: Ledger) -> None:
+    def __init__(self, call: Call, keeper: Gatekeeper, ledger: Ledger, tokens: int | None, effort: str) -> None:
         """Raises `Refused`, or one of `MALFORMED`, for a request that is not served."""
         self._call, self._keeper, self._ledger = call, keeper, ledger
         format = call.format
-        self._edited = format.restrict(call.body)
+        self._edited = format.restrict(call.body) | format.tune(call.body, call.model, tokens, effort)
         self._slots = list(format.slots(call.body))
         self._edited |= ledger.restore(format, self._slots)
         parts = [slot.part for slot in self._slots]

@@ -134,9 +134,7 @@ class Gateway:
                 served = ", ".join(sorted(self.models))
                 raise Refused(f"the model `{one_line(call.model)}` is not in the plan, which has {served}")
             call.track, harness.stream = self._track(headers, call.body), call.stream
-            if call.format.tune(call.body, call.model, *self._tuning):
-                call.raw = sse.dump(call.body)
-            return Exchange(call, self._keeper, self._ledger)
+            return Exchange(call, self._keeper, self._ledger, *self._tuning)
         except web.HTTPRequestEntityTooLarge:
             raise Failure(f"the request is over {MAX_BYTES >> 20} MB", 413) from None
         except MALFORMED as error:

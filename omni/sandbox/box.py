@@ -186,13 +186,13 @@ class Sandbox:
 
     @cached_property
     def _layout(self) -> Layout:
-        layout = Layout(self.spec, self.workspace, self._files, sees_workspace=self.sees_workspace)
-        sources = [credential.source for credential in self.spec.credentials]
         plans = self._plan.family() if self._plan else []
+        governing = {name for plan in plans for name in plan.governing_files()}
+        layout = Layout(self.spec, self.workspace, self._files, sees_workspace=self.sees_workspace, governing=governing)
+        sources = [credential.source for credential in self.spec.credentials]
         for plan in plans:
             sources += [credential.source for credential in plan.sandbox.credentials]
             sources += [plan.auth.key] if plan.auth and plan.auth.key else []
-            layout.protect(plan.governing_files())
         if len(plans) > 1:
             layout.seal_worktrees()
         files = [real(os.path.expanduser(source.value)) for source in sources if source.kind == "file"]

@@ -30,7 +30,10 @@ def locate(path: str, workspace: Path) -> Path:
 class Layout:
     """Later steps take away from what earlier ones gave."""
 
-    def __init__(self, spec: SandboxSpec, workspace: Path, files: Path, *, sees_workspace: bool) -> None:
+    def __init__(
+        self, spec: SandboxSpec, workspace: Path, files: Path, *, sees_workspace: bool, governing: Iterable[str] = ()
+    ) -> None:
+        """`governing` are files to protect beside those that always are."""
         self.view, self.workspace, self.files = View(), workspace, files
         self.repository = Repository(workspace)
         self.secrets: dict[str, str] = {}
@@ -41,7 +44,7 @@ class Layout:
         self._grant(sees_workspace)
         self.surveyed = self.view.access(workspace) != "hide"
         found = survey(workspace) if self.surveyed else Survey([], [])
-        self._protect(found)
+        self._protect([*PROTECTED, *governing], found)
         self.hidden = self._hide(found)
         self._before, self._removed = self._guarded(found), set[Path]()
         git_dirs = self.repository.git_dirs(found.dot_gits)
@@ -60,15 +63,6 @@ class Layout:
                 for path in self.repository.writable(git_dir):
                     self.view.open(path)
 
-    def protect(self, names: Iterable[str]) -> None:
-        """Files of the workspace that lie outside the folders which are protected as a whole."""
-        for path in (self.workspace / name for name in names):
-            if self.view.access(real(path)) == "write" and not any(self._lifts(path, given) for given in self.writes):
-                self.view.protect(path)
-
-    def _lifts(self, path: Path, given: Path) -> bool:
-        return path == given or (inside(path, given) and any(inside(given, self.workspace / n) for n in PROTECTED))
-
     def seal_worktrees(self) -> None:
         """A sub-agent's worktree may be added later, and its settings would then be in a folder that is writable."""
         if (checkout := self.repository.checkout) and self.view.access(real(checkout.common_dir)) == "write":
@@ -84,12 +78,12 @@ class Layout:
             path.mkdir(parents=True)
         self.view.open(path)
 
-    def _protect(self, found: Survey) -> None:
-        protected = [*(self.workspace / name for name in PROTECTED), *self.repository.runs_code(found.dot_gits)]
+    def _protect(self, names: list[str], found: Survey) -> None:
+        protected = [*(self.workspace / name for name in names), *self.repository.runs_code(found.dot_gits)]
         for path in [*protected, *self.repository.other_worktrees()]:
             self.view.protect(path)
-        # Only the spellings that `host_powers` reports lift the protection: no link and no parent folder does.
-        spellings = [self.workspace / name for name in (*PROTECTED, *(f".git/{name}" for name in RUNS_CODE))]
+        # Only these spellings lift the protection: no link and no parent folder does.
+        spellings = [self.workspace / name for name in (*names, *(f".git/{name}" for name in RUNS_CODE))]
         for path in self.writes:
             if any(inside(path, spelling) and inside(real(path), real(spelling)) for spelling in spellings):
                 self._open(path)

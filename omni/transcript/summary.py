@@ -54,7 +54,7 @@ def summarise(events: Iterable[Event]) -> Summary:
     for event in own:
         if event.type == "tool_call":
             summary.tool_calls += 1
-            subjects[event.call_id] = event.tool.command or f"{event.tool.name} {event.tool.summary()}"
+            subjects[event.call_id] = str(event.tool)
         elif event.type == "verdict" and event.verdict != "allow":
             ruling = Ruling(event, subjects.get(event.call_id, event.phase), answers.get(event.seq))
             (summary.denials if event.verdict == "deny" else summary.approvals).append(ruling)

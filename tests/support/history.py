@@ -7,6 +7,7 @@ import subprocess
 import time
 
 from tests.support.repo import BIN, Repo
+from tests.support.sessions import wait_for
 
 AGENT = """
     spec_version: 1
@@ -52,11 +53,7 @@ def clone(repo, folder):
 
 
 def until(condition, shown=str):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline, shown()
-        time.sleep(0.1)
-    return found
+    return wait_for(condition, 60, every=0.1, shown=shown)
 
 
 def exchanges(request):

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import httpx
 
 from omni.client.sdk import Client
 from tests.support.repo import Repo
+from tests.support.sessions import wait_for
 
 PASSWORD = "correct horse battery"
 AGENT = """
@@ -24,11 +24,7 @@ AGENT = """
 
 
 def until(condition, seconds=120):
-    ends = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < ends, "it did not happen in time"
-        time.sleep(0.05)
-    return value
+    return wait_for(condition, seconds, every=0.05)
 
 
 def children(pid):

@@ -29,11 +29,11 @@ def run(repo, *flags, **options):
     return repo.json("run", "fixer", "-p", "Go.", "--script", "script.yaml", *flags, **options)
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, every=0.02, shown=lambda: "waited in vain"):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        assert time.monotonic() < deadline, shown()
+        time.sleep(every)
     return found
 
 
