@@ -290,9 +290,12 @@ def test_a_test_suite_can_listen_on_localhost(rig, repo):
 
         class Test(unittest.TestCase):
             def test_server(self):
-                server = h.HTTPServer(("localhost", 0), h.SimpleHTTPRequestHandler)
-                threading.Thread(target=server.handle_request).start()
-                assert urllib.request.urlopen(f"http://localhost:{server.server_port}/").status == 200
+                server = self.enterContext(h.HTTPServer(("localhost", 0), h.SimpleHTTPRequestHandler))
+                thread = threading.Thread(target=server.handle_request)
+                thread.start()
+                with urllib.request.urlopen(f"http://localhost:{server.server_port}/") as response:
+                    assert response.status == 200 and response.read()
+                thread.join()
     """
     repo.write({"test_it.py": suite})
     box = rig()
