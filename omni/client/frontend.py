@@ -44,6 +44,10 @@ class RemoteFrontend(Frontend):
         self.in_turn = False
         self.in_native_terminal = False
         """Whether the last instruction opened a native harness's own terminal."""
+        self.terminal_is_lasting = asyncio.Event()
+        """Unset while a held call may yet be made in a UI of its own, after which the person's UI opens."""
+        if not job.held:
+            self.terminal_is_lasting.set()
 
         self.drafts = Drafts(self.report, self._scrubbed)
         self.earlier_answers = list(job.answered)
@@ -198,7 +202,7 @@ class RemoteFrontend(Frontend):
             await asyncio.sleep(0.05)
 
         self._viewers += 1
-        await show_terminal(self._link, self._session, viewer)
+        await show_terminal(self._link, self._session, viewer, self.terminal_is_lasting)
         self._viewers -= 1
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:

@@ -23,6 +23,7 @@ from omni.core.runner_api import Farewell, Job, Orders, RunnerReport
 from omni.gateway import clouds
 from omni.sandbox import toolchains
 from omni.session.held_calls import CARRY_ON
+from omni.session.native_terminal import close_ui
 from omni.session.options import Options
 from omni.session.scratch import scratch_folder
 from omni.session.session import Session
@@ -47,7 +48,7 @@ class Runner:
     async def run(self) -> Farewell:
         self._frontend.skip_stored(self._clone.transcripts)
         self._frontend.earlier_answers = takeover.earlier_answers(self._job, self._clone.checkout.root)
-        for remark in self._clone.remarks:
+        for remark in (*self._clone.remarks, *takeover.notices_of_lost_calls(self._job, self._clone.events)):
             self._frontend.notice(remark)
         run = SessionRun(self._job.plan, self._clone.checkout, self._options())
         async with run as session:
@@ -101,11 +102,13 @@ class Runner:
         if order.n <= frontend.last_interrupt:
             session.finish("interrupted", "Interrupted.")
         elif go_on and text:
+            frontend.terminal_is_lasting.set()
             await session.prompt(go_on, "omni", ())
         else:
             if go_on == CARRY_ON:  # The terminal opens again once the call that was waiting in it has been made.
                 await session.prompt(go_on, "omni", ())
-                await session.process.stop()
+                await close_ui(session)
+            frontend.terminal_is_lasting.set()
             await session.prompt(text, order.by, order.instruction.attachments)
         frontend.in_turn = False
 

@@ -10,10 +10,12 @@ from omni.core.held_call import HeldCall
 from omni.core.llm import MAIN
 from omni.core.runner_api import Job
 from omni.core.script import ModelScript
+from omni.core.text import one_line
 from omni.session.held_calls import CARRY_ON
 
 GO_ON = "This session moved to another machine. Go on with the task from where it stopped, and repeat no finished call."
 ASK_AGAIN = f"{GO_ON} The calls that were waiting for approval did not run: make them again, exactly as they were."
+LOST_CALL = "This call did not run, even if it was approved, since only the runner that was lost could make it: {call}"
 
 
 def held_call(job: Job, root: Path) -> HeldCall | None:
@@ -58,6 +60,19 @@ def prompt_to_go_on(job: Job, instruction_number: int, events: Sequence[Event]) 
         if asked.answer and asked.answer.text:
             paragraphs.append(f"You had asked: {asked.question.subject}\nThe answer was: {asked.answer.text}")
     return "\n\n".join(paragraphs)
+
+
+def notices_of_lost_calls(job: Job, events: Sequence[Event]) -> list[str]:
+    """What to tell the people about a call that was waiting for them, if this runner cannot make it."""
+    if job.held or job.began <= job.done:
+        return []
+
+    in_this_turn = events[job.began_at :]
+    asked_about = {event.call_id for event in in_this_turn if event.type == "verdict" and event.verdict == "ask"}
+    settled = {event.call_id for event in in_this_turn if event.type == "approval" or event.type == "tool_result"}
+    lost = asked_about - settled
+    calls = [event.tool for event in in_this_turn if event.type == "tool_call" and event.call_id in lost]
+    return [LOST_CALL.format(call=one_line(str(call))) for call in calls]
 
 
 def remaining_script(job: Job, events: Sequence[Event]) -> ModelScript | None:

@@ -90,6 +90,8 @@ class VendorTool:
     unpack: Callable[[Json], Json] = dict
     pack: Callable[[Json], Json] = dict
     """From the vendor's arguments and back to them, where they differ in more than their names."""
+    command: Callable[[Json], list[str]] | None = None
+    """Makes a program's arguments from the neutral ones. omni runs that where the harness cannot make a held call."""
 
 
 class Unwrapped(NamedTuple):
@@ -118,6 +120,8 @@ class Dialect:
     """It gives up on calls of tools that it lacks. For a refused call it gets a command that does nothing."""
     absolute_paths: bool = False
     """Its file tools refuse a relative path, so one is made absolute before its verdict at the gateway."""
+    changes_only_read_files: bool = False
+    """Its tools refuse to change a file that the same process has not read."""
 
     def has(self, neutral_name: str) -> bool:
         """Whether the vendor has a tool of its own for this."""
@@ -126,6 +130,13 @@ class Dialect:
     def takes(self, neutral_name: str, argument: str) -> bool:
         """Whether the vendor's tool has a counterpart of an optional argument."""
         return any(tool.neutral == neutral_name and argument in tool.args for tool in self.tools)
+
+    def command_for(self, neutral_name: str) -> Callable[[Json], list[str]] | None:
+        """The tool's `VendorTool.command`, if it has one."""
+        for tool in self.tools:
+            if tool.neutral == neutral_name:
+                return tool.command
+        return None
 
     def is_unfinished(self, result: str) -> bool:
         return bool(self.unfinished and re.match(self.unfinished, result))

@@ -34,5 +34,6 @@ class FirstAnswer:
 
     def _as_offered(self, call: ToolCall, offered: Collection[str]) -> tuple[str, Json]:
         """A hook may know a tool by another name than the model does."""
-        preferred = [call.name] if call.name in offered else offered
-        return self._dialect.vendor(self._dialect.neutral(call.name, call.args), preferred)
+        if call.name in offered:
+            return call.name, call.args
+        return self._dialect.vendor(self._dialect.neutral(call.name, call.args), offered)

@@ -26,6 +26,7 @@ _SHELL = {"cwd": SHELL_FOLDER, "background": "run_in_background"}
 DIALECT = Dialect(
     prefix="mcp__omni__",
     notification=r"(?<=<event>).*(?=</event>)",
+    changes_only_read_files=True,  # With some models.
     tools=(
         VendorTool("Bash", "shell", "shell", _SHELL, pack=without_folder),
         VendorTool("Monitor", "monitor", "shell", {"cwd": SHELL_FOLDER}, pack=without_folder),

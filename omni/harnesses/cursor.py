@@ -5,6 +5,7 @@ Only its tools run here, and each asks omni's hook first. The key is added at th
 
 import json
 import os
+import sys
 from collections.abc import AsyncIterator, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -44,6 +45,42 @@ _HOOK = [{"command": HOOK_COMMAND, "timeout": FOREVER, "failClosed": True}]
 _HOOKS = {"version": 1, "hooks": dict.fromkeys(("preToolUse", "postToolUse", "postToolUseFailure"), _HOOK)}
 _OWN_PREFIX = "omni_"
 _FILE = {"path": "file_path"}
+_GREP_MODES = {"files_with_matches": "--files-with-matches", "count": "--count"}
+
+
+def _grep_command(args: Json) -> list[str]:
+    """With the ripgrep that comes with the SDK. With no pattern, the call is a search for files by their names."""
+    (ripgrep,) = _package().glob("_vendor/bridge/node_modules/@cursor/sdk-*/bin/rg")
+    command = [str(ripgrep), "--no-config", "--hidden", "--with-filename"]
+    if args.get("glob"):
+        command.append(f"--glob={args['glob']}")
+    command.append("--glob=!.git")
+
+    if args.get("pattern"):
+        mode = _GREP_MODES.get(str(args.get("output_mode")), "--line-number")
+        command += [mode, f"--regexp={args['pattern']}"]
+    else:
+        command.append("--files")
+    return [*command, _as_operand(args)]
+
+
+def _list_command(args: Json) -> list[str]:
+    command = ["find", "-H", _as_operand(args), "-mindepth", "1", "-maxdepth", "1"]
+    for pattern in args.get("ignore") or ():
+        command += ["!", "-name", str(pattern)]
+    return [*command, "-exec", "ls", "-dp", "{}", "+"]
+
+
+def _fetch_command(args: Json) -> list[str]:
+    program = Path(__file__).with_name("fetch_page.py")
+    return [sys.executable, "-I", "-S", str(program), str(args.get("url", ""))]
+
+
+def _as_operand(args: Json) -> str:
+    """The call's path, in a form that no program takes for an option."""
+    return os.path.join(".", str(args.get("path") or ""))
+
+
 DIALECT = Dialect(
     prefix=f"MCP:{_OWN_PREFIX}",
     tools=(
@@ -51,9 +88,9 @@ DIALECT = Dialect(
         VendorTool("Read", "read", "read", _FILE),
         VendorTool("Write", "write", "write", _FILE),
         VendorTool("Delete", "delete", "write", _FILE),
-        VendorTool("Grep", "grep", "read", _FILE),
-        VendorTool("List", "list", "read", _FILE),
-        VendorTool("Fetch", "vendor_fetch", "fetch"),
+        VendorTool("Grep", "grep", "read", _FILE, command=_grep_command),
+        VendorTool("List", "list", "read", _FILE, command=_list_command),
+        VendorTool("Fetch", "vendor_fetch", "fetch", command=_fetch_command),
     ),
 )
 

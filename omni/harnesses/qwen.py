@@ -30,6 +30,7 @@ DIALECT = Dialect(
     notifier="shell",
     stops_at_unknown_tools=True,
     absolute_paths=True,
+    changes_only_read_files=True,
     tools=(
         VendorTool("run_shell_command", "shell", "shell", {"cwd": "directory", "background": "is_background"}),
         VendorTool("read_file", "read", "read", {"path": "file_path"}),

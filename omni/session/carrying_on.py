@@ -1,8 +1,9 @@
 """Makes a held call in the process that has taken a session over.
 
 Where it can, the harness makes the call: the gateway answers its first request with it. omni itself runs the calls of
-its own tools, those that lean on a harness's state, such as the folder that a shell had changed to, and those of a
-harness whose requests pass no gateway. A sub-agent's call is made by that sub-agent, which is continued for it.
+its own tools, those that lean on a harness's state, such as the folder that a shell had changed to or the files that it
+has read, and those of a harness whose requests pass no gateway. A sub-agent's call is made by that sub-agent, which is
+continued for it.
 """
 
 import secrets
@@ -27,8 +28,9 @@ async def carry_on(held: HeldCall, tool_calls: ToolCalls, run_in_sandbox: RunInS
         return await _continue_sub_agent(held.sub_agents[0], tool_calls)
 
     if not held.by_harness:
-        await _run(held.made, tool_calls, run_in_sandbox)
-        await tool_calls.end_turn()  # This judges the result and records it.
+        for made in (*held.preceding, held.made):
+            await _run(made, tool_calls, run_in_sandbox)
+            await tool_calls.end_turn()  # This judges the result and records it.
     return ""
 
 

@@ -15,6 +15,8 @@ from omni.transcript.history import INTERRUPTED
 CARRY_ON = "Carry on."
 """Begins the turn in which a held call is made, since a harness starts none without a prompt. It is not recorded."""
 DID_NOT_RUN = "The call did not run: the session stopped while it was waiting for an approval."
+_MAY_LEAN_ON_STATE = ("mcp", "other")
+"""An MCP server, or a harness's to-do list or mode, starts afresh in another process, and such a call may need it."""
 
 type StoreEvent = Callable[[Event], Event]
 type Hold = Callable[[ToolCallEvent, VerdictEvent], HeldCall | None]
@@ -45,6 +47,8 @@ class HeldCalls:
     def is_all_that_is_under_way(self) -> bool:
         """Whether a call waits, and ending the process now would cut nothing else short."""
         if not self.waiting or self._working_children or self._context.turn.attended:
+            return False
+        if self.waiting.judged.kind in _MAY_LEAN_ON_STATE:
             return False
         return [call.track for call in self._open.values()] == [MAIN]
 

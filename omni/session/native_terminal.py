@@ -66,6 +66,12 @@ async def attached(
         os.close(ours)
 
 
+async def close_ui(session: Session) -> None:
+    """Ends the harness. Whoever attaches from now on waits for the next turn's UI."""
+    await session.process.stop()
+    (session.process.sandbox.home / native.READY).unlink(missing_ok=True)
+
+
 async def _start_client(sandbox: Sandbox, pty: int, columns: int, rows: int, read_only: bool) -> Boxed:
     """Start tmux's client on its end of a pseudo-terminal. This process's copy of that end is closed."""
     try:

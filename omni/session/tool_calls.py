@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import shlex
 from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
@@ -18,7 +19,7 @@ from omni.session.call_record import CallRecord, CallRecords
 from omni.session.context import SessionContext
 from omni.session.conventions import Conventions
 from omni.session.files import NOT_RECORDED, SessionFiles
-from omni.session.holding import hold
+from omni.session.holding import hold, omni_can_run
 from omni.session.judge import Clearance, Judge
 from omni.session.own_tools import OwnTool
 from omni.session.tool_results import ToolResults
@@ -80,10 +81,23 @@ class ToolCalls:
         return Permission(allowed=True)
 
     async def allowed_form(self, call_id: str, name: str, args: Json) -> ToolCall | None:
-        """Like `permit`, for a call that omni is about to run in the harness's place. None if it may not run."""
-        made = CallAsMade(call_id=call_id, name=name, args=args)
-        clearance = await self._judge_call(self._dialect.neutral(name, args), made, MAIN)
-        return None if clearance.refusal else clearance.action.tool
+        """Like `permit`, for a call that omni is about to run in the harness's place. None if it may not or cannot run.
+
+        Where the harness's tool has a command that does the same, that command is returned.
+        """
+        neutral = self._dialect.neutral(name, args)
+        if not omni_can_run(self._dialect, neutral):
+            return None
+
+        clearance = await self._judge_call(neutral, CallAsMade(call_id=call_id, name=name, args=args), MAIN)
+        call = clearance.action.tool
+        if clearance.refusal or not call:
+            return None
+
+        as_command = self._dialect.command_for(call.name)
+        if as_command:
+            return ToolCall.of("shell", {"command": shlex.join(as_command(call.args))})
+        return call
 
     async def call_tool(self, name: str, args: Json, call_id: str = "") -> ToolOutput:
         """Judge and run one of omni's own tools."""

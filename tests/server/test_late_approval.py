@@ -4,19 +4,38 @@ import json
 import os
 import signal
 import time
-from typing import NamedTuple
+from pathlib import Path
 
 import pytest
 
+from omni.client.takeover import LOST_CALL
 from omni.core.script import ModelScript, Step
 from omni.core.tools import ToolCall
 from omni.harnesses import registry
+from omni.session.held_calls import CARRY_ON
+from omni.spec.script import parse_script
+from tests.support import tool_servers
 from tests.support.delegation import SHELL, agent, send, session, write_lead
+from tests.support.history import Window
+from tests.support.late import (
+    ASK_DATE,
+    ASK_WRITES,
+    DATE,
+    EDIT,
+    WORKSPACE,
+    Case,
+    approve_after_a_kill,
+    approved_result,
+    cases_of,
+    check_that_it_runs_once,
+    notices,
+    rules_that_grant,
+    shell,
+)
 from tests.support.model_server import ModelServer
 from tests.support.server import (
     AGENT,
     Server,
-    answer_as_the_runner_dies,
     end,
     prompts,
     question_of,
@@ -25,10 +44,12 @@ from tests.support.server import (
     submit,
     until,
 )
+from tests.support.tool_servers import serve_pages
 
 EVERY = ("claude-sdk", "openai-agents", "codex", "gemini", "opencode", "pi")
 NATIVE = ("claude-native", "codex-native")
 HARNESSES = EVERY if os.environ.get("OMNI_STRESS") else EVERY[:1]
+CLAUDE = registry.get("claude-sdk")
 PASSWORD_URL = "postgres://app:fake-Passw0rd@db.example.com/app"
 RULES = """
     state: {dated: false}
@@ -98,54 +119,24 @@ def test_a_runner_with_installed_packages_stays_for_the_answer(project, tmp_path
         assert "installed" in recorded(client, id, "tool_result")[-1]["text"] and not recorded(client, id, "resume")
 
 
-def approve_after_a_kill(server, client, id):
-    question = answer_as_the_runner_dies(server, client, id)
-    until(lambda: client.session(id).state == "stopped" or has_another_question(client, id, question))
-    assert client.session(id).state == "stopped" and client.session(id).outcome.status == "done"
-
-
-def has_another_question(client, id, first):
-    return any(key != first for key in client.session(id).questions)
-
-
-def patch_of(server, client, id):
-    with server.http(client) as http:
-        return http.get(f"/v1/sessions/{id}/patch").text
-
-
-def shell(command):
-    return ToolCall.of("shell", {"command": command})
-
-
-DATE = shell("date +late >> ran")
 REWRITE = "{id: hide, on: tool_call, redact: [{pattern: late, replacement: later}]}"
-ASK_DATE = """{id: date, on: tool_call, when: 'runs("date")', verdict: ask}"""
-ASK_WRITES = """{id: writes, on: tool_call, when: 'tool.kind == "write"', verdict: ask}"""
 WRITE = ToolCall.of("write", {"path": "ran", "content": "late\n"})
+
+READ_IN_FULL = ToolCall.of("read", {"path": f"{WORKSPACE}/a.txt"})
+EDIT_IN_FULL = ToolCall.of("edit", EDIT.args | READ_IN_FULL.args)
 PATCH = ToolCall.of("patch", {"patch": "*** Begin Patch\n*** Add File: ran\n+late\n*** End Patch"}, "write")
-
-
-class Case(NamedTuple):
-    harness: str
-    replies: list[list[ToolCall]]
-    added: dict[str, list[str]]
-    """The lines of each file that the session is to leave."""
-    rules: tuple[str, ...] = (ASK_DATE,)
-    of_vendors_sub_agent: tuple[ToolCall, ...] = ()
-
-
-def second_of_a_reply(harness):
-    return Case(harness, [[shell("echo early >> ran"), DATE]], {"ran": ["early", "late"]})
-
-
 CASES = {
     "after a cd": Case("claude-sdk", [[shell("mkdir in; cd in")], [DATE]], {"in/ran": ["late"]}),
 }
 if os.environ.get("OMNI_STRESS"):
-    CASES |= {f"second of a reply on {name}": second_of_a_reply(name) for name in (*EVERY, *NATIVE)}
+    for name in (*EVERY, *NATIVE):
+        CASES |= cases_of(name)
     CASES |= {
         "rewritten": Case("openai-agents", [[DATE]], {"ran": ["later"]}, (REWRITE, ASK_DATE)),
         "a write": Case("claude-sdk", [[WRITE]], {"ran": ["late"]}, (ASK_WRITES,)),
+        "an edit of a file that was read in the old workspace": Case(
+            "claude-sdk", [[READ_IN_FULL], [EDIT_IN_FULL]], {"a.txt": ["late"]}, (ASK_WRITES,), model="claude-haiku-4-5"
+        ),
         "a patch": Case("codex", [[PATCH]], {"ran": ["late"]}, (ASK_WRITES,)),
         "a vendor's sub-agent's": Case(
             "claude-sdk",
@@ -157,28 +148,8 @@ if os.environ.get("OMNI_STRESS"):
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_the_approved_call_runs_once_though_its_runner_was_killed(project, tmp_path, case):
-    harness = registry.get(case.harness)
-    steps = [Step(calls=tuple(calls)) for calls in case.replies]
-    script = ModelScript(steps=(*steps, Step(say="Done.")), subagent=(Step(calls=case.of_vendors_sub_agent),))
-    project.write({"ask.yaml": f"rules: [{', '.join(case.rules)}]"})
-    if case.of_vendors_sub_agent:
-        project.write({"agents/fixer/config.yaml": f"{AGENT.rstrip()}\n    tools: {{builtins: [subagent]}}\n"})
-    project.commit()
-
-    model = ModelServer(script, harness.dialect.vendor, harness.track)
-    with model, Server(tmp_path, env=model.env) as server:
-        client = server.admin
-        id = submit(client, project, policies=("ask.yaml",), harness=case.harness).id
-        approve_after_a_kill(server, client, id)
-
-        lines = patch_of(server, client, id).splitlines()
-        expected = [line for path, added in case.added.items() for line in (f"++ b/{path}", *added)]
-        assert [line[1:] for line in lines if line.startswith("+")] == expected
-        (approval,) = recorded(client, id, "approval")
-        statuses = {result["call_id"]: result["status"] for result in recorded(client, id, "tool_result")}
-        assert statuses[approval["call_id"]] == "ok"
-        assert prompts(client, id) == ["Go."]
+def test_the_approved_call_runs_once_though_its_runner_was_killed(repo, tmp_path, case):
+    check_that_it_runs_once(repo, tmp_path, case)
 
 
 def test_a_workers_approved_call_runs_in_its_worktree_though_the_runner_was_killed(server, owner, project):
@@ -194,3 +165,108 @@ def test_a_workers_approved_call_runs_in_its_worktree_though_the_runner_was_kill
     assert [event["text"].strip() for event in events if event["type"] == "tool_result"][1:] == ["early\nlate"]
     assert sum(event["type"] == "tool_call" for event in events) == 2
     assert worker in prompts(owner, id)[-1] and "Dated." in recorded(owner, id, "tool_result")[-1]["text"]
+
+
+def test_a_call_for_a_terminal_keeps_its_runner_and_after_a_kill_is_said_not_to_have_run(project, tmp_path):
+    project.write({"agents/fixer/config.yaml": AGENT + "    terminals: {sh: {command: bash, args: [--norc]}}\n"})
+    launch = {"call": "sys_terminal_launch", "args": {"terminal": "sh"}}
+    send = {"call": "sys_terminal_send", "args": {"terminal": "sh", "text": "date > ran"}}
+    model = ModelServer(parse_script([launch, send, {"say": "Done."}]), CLAUDE.dialect.vendor, CLAUDE.track)
+    with model, Server(tmp_path, "--idle", 0.01, env=model.env) as server:
+        client = server.admin
+        id = submit(client, project, policies=("ask.yaml",)).id
+        question_of(client, id)
+        time.sleep(1)  # A runner that may leave does so within a quarter of a second.
+        assert client.session(id).state == "running"
+
+        approve_after_a_kill(server, client, id)
+        assert LOST_CALL.format(call="date > ran") in notices(client, id)
+        assert client.files(id) == {}
+
+
+OWN_TOOLS = {
+    "a function": (ToolCall.of("stamp", {"word": "late"}), "stamped late"),
+    "an MCP tool": (ToolCall.of("notes__add", {"a": 1, "b": 4}), "5"),
+    "a fetch": (ToolCall.of("web_fetch", {"url": "http://SITE/page"}), "A page."),
+}
+WITH_OWN_TOOLS = """
+    spec_version: 1
+    name: fixer
+    prompt: Be brief.
+    executor: {harness: claude-sdk}
+    os_env: {sandbox: {egress_rules: ["GET SITE/**"]}}
+    tools:
+      stamp: {type: function, callable: stamps.stamp}
+      notes: {type: mcp, command: python, args: [notes.py], tools: [add]}
+      builtins: [web_fetch]
+"""
+
+
+@pytest.mark.only_with("OMNI_STRESS")
+@pytest.mark.parametrize("name", ["claude-sdk", "pi"])
+@pytest.mark.parametrize(("call", "expected"), OWN_TOOLS.values(), ids=OWN_TOOLS)
+def test_omni_makes_the_call_of_its_own_tool(repo, tmp_path, name, call, expected):
+    harness = registry.get(name)
+    with serve_pages({"/page": "A page."}) as site:
+        files = {
+            "agents/fixer/config.yaml": WITH_OWN_TOOLS.replace("SITE", site.host),
+            "ask.yaml": "rules: [{id: all, on: tool_call, when: 'true', verdict: ask}]",
+            "stamps.py": "def stamp(word: str):\n    return f'stamped {word}'\n",
+            "notes.py": Path(tool_servers.__file__).read_text(),
+        }
+        repo.write(files).commit()
+        call = ToolCall.model_validate_json(call.model_dump_json().replace("SITE", site.host))
+        script = ModelScript(steps=(Step(calls=(call,)), Step(say="Done.")))
+        model = ModelServer(script, harness.dialect.vendor, harness.track)
+        with model, Server(tmp_path, "--rules", rules_that_grant(tmp_path, site), env=model.env) as server:
+            client = server.admin
+            id = submit(client, repo, policies=("ask.yaml",), harness=name).id
+            approve_after_a_kill(server, client, id)
+
+            result = approved_result(client, id)
+            assert (result["status"], result["text"].strip()) == ("ok", expected)
+            assert len(recorded(client, id, "tool_call")) == 1 and prompts(client, id) == ["Go."]
+            assert expected in json.dumps(model.requests[-1].body)
+        assert len(site.requests) == (1 if call.name == "web_fetch" else 0)
+
+
+def shows_a_reopened_ui(window, footer):
+    """The UI in which the call was made shows the prompt that began its turn, and the next one does not."""
+    screen = window.tmux("capture-pane", "-p")
+    return footer in screen and CARRY_ON not in screen
+
+
+@pytest.mark.only_with("OMNI_STRESS")
+@pytest.mark.parametrize(("name", "footer"), [("claude-native", "accept edits on"), ("codex-native", "for shortcuts")])
+def test_a_person_at_a_native_terminal_approves_after_a_kill_and_goes_on_there(project, tmp_path, name, footer):
+    harness = registry.get(name)
+    script = ModelScript(steps=(Step(calls=(DATE,)), Step(say="Dated."), Step(say="Still here.")))
+    model = ModelServer(script, harness.dialect.vendor, harness.track)
+    with model, Server(tmp_path, env=model.env) as server:
+        client = server.admin
+        project.env["OMNI_TOKEN"] = client.token
+        flags = ("--harness", name, "--policy", "ask.yaml", "--runner", server.url)
+        with Window(project, "run", "fixer", *flags) as window:
+            window.sees(footer)
+            window.enter("Date it.")
+            window.sees("Allow?")
+            id = client.find("last").id
+            first = question_of(client, id)
+            for pid in runners_of(server.process):
+                os.kill(pid, signal.SIGKILL)
+
+            until(lambda: question_of(client, id) != first)
+            window.sees("Allow?", times=2)
+            model.fail(stall_after=0, times=10)  # The turn goes on until the person has seen it.
+            window.enter("y")
+            until(lambda: CARRY_ON in window.tmux("capture-pane", "-p"))
+            model.resume.set()
+            until(lambda: shows_a_reopened_ui(window, footer))
+            window.enter("And now?")
+            window.sees("Still here.")
+            window.enter("/exit")
+            window.sees("exit 0")
+
+        assert approved_result(client, id)["status"] == "ok"
+        assert (project.root / "ran").read_text() == "late\n"
+        assert prompts(client, id) == ["Date it.", "And now?"]
