@@ -24,6 +24,7 @@ from tests.support.tool_servers import serve_pages
 CASES = {}
 for name in ("copilot", "qwen", "kimi", "hermes", "antigravity"):
     CASES |= cases_of(name)
+del CASES["write after a read on copilot"]  # Its tool only creates files.
 CASES["after an edit of the same reply"] = Case("qwen", [[READ], [EDIT, DATE]], {"a.txt": ["late"], "ran": ["late"]})
 
 

@@ -38,9 +38,9 @@ class Case(NamedTuple):
 
 def cases_of(harness):
     """What every harness is tried with. Some change a file only if the same process has read it."""
-    in_a_row = [[shell("echo early >> ran"), DATE]]
+    together = [[shell("echo early >> first"), DATE]]  # In two files, since some run a reply's calls at once.
     return {
-        f"second of a reply on {harness}": Case(harness, in_a_row, {"ran": ["early", "late"]}),
+        f"second of a reply on {harness}": Case(harness, together, {"first": ["early"], "ran": ["late"]}),
         f"edit after a read on {harness}": Case(harness, [[READ], [EDIT]], {"a.txt": ["late"]}, (ASK_WRITES,)),
         f"write after a read on {harness}": Case(harness, [[READ], [OVERWRITE]], {"a.txt": ["late"]}, (ASK_WRITES,)),
     }
@@ -100,7 +100,8 @@ def check_that_it_runs_once(repo, folder, case):
         result = approved_result(client, id)
         assert result["status"] == "ok", result["text"]
         expected = [line for path, added in case.added.items() for line in (f"++ b/{path}", *added)]
-        assert added_lines(server, client, id) == expected, result["text"]
+        lines = added_lines(server, client, id)
+        assert lines == expected, (lines, result["text"])
         assert prompts(client, id) == ["Go."]
 
 
