@@ -134,6 +134,7 @@ def _tune_process() -> None:
     gc.set_threshold(OBJECTS_BEFORE_FIRST_COLLECTION)
     gc.callbacks.append(lambda phase, details: gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS))
     sys.setswitchinterval(0.0005)  # The workspace's thread waits this long after each system call, while imports run.
+    patches.compile_dataclass_methods_on_first_use()
     patches.skip_pydantic_plugins()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows, or an old locale, cannot carry `→`.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -8,7 +8,8 @@ inside its own process.
 """
 
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,40 @@ from typing import Any
 def skip_pydantic_plugins() -> None:
     """To look for plugins, pydantic reads every installed package. It would show them all that it validates, too."""
     _replace_module("pydantic.plugin._loader", get_plugins=tuple)
+
+
+def compile_dataclass_methods_on_first_use() -> None:
+    """Python 3.12 compiles up to six methods for each dataclass, and a command calls few. Later Pythons are left alone.
+
+    It affects the classes that are defined afterwards.
+    """
+    dataclasses = vars(import_module("dataclasses"))
+    create = dataclasses.get("_create_fn")
+    if create:
+        dataclasses["_create_fn"] = partial(_UncompiledMethod, create)
+
+
+class _UncompiledMethod:
+    """Stands in a class until it is first looked up, and then puts the real method in its own place."""
+
+    def __init__(self, create: Callable[..., Any], name: str, *source: object, **context: object) -> None:
+        self.__name__ = name
+        self._create = partial(create, name, *source, **context)
+
+    @cached_property
+    def _function(self) -> Any:
+        return self._create()
+
+    def __call__(self, *args: object) -> object:
+        """`__repr__` is called from a wrapper, and never looked up."""
+        return self._function(*args)
+
+    def __get__(self, instance: object, owner: type) -> object:
+        for base in owner.__mro__:
+            if vars(base).get(self.__name__) is self:
+                self._function.__qualname__ = f"{base.__qualname__}.{self.__name__}"
+                setattr(base, self.__name__, self._function)
+        return self._function.__get__(instance, owner)
 
 
 def keep_mcp_out_of_claude_sdk() -> None:
