@@ -10,7 +10,7 @@ if [ "$(uname)" = Linux ]; then
     forge="$forge kubernetes-server"
     programs="$programs kube-apiserver"
 fi
-agents="opencode-ai@1.19.5 @google/gemini-cli@0.72.0 @earendil-works/pi-coding-agent@1.11.0 pi-acp@0.0.34"
+agents="opencode-ai@1.19.5 @google/gemini-cli@0.72.0 @earendil-works/pi-coding-agent@1.11.0"
 
 find_conda() { command -v micromamba || command -v mamba || command -v conda; }
 

@@ -24,6 +24,12 @@ def in_background[T](work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     return task
 
 
+async def cancel_and_wait(task: asyncio.Task[Any]) -> None:
+    """Returns once a task in the background has tidied up."""
+    task.cancel()
+    await asyncio.wait([task])
+
+
 def _report_failure(task: asyncio.Task[Any]) -> None:
     error = None if task.cancelled() else task.exception()
     if error:

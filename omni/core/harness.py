@@ -228,6 +228,8 @@ class Harness:
     capabilities: Capabilities = field(default_factory=Capabilities)
     locate: Callable[[], Sequence[Path]] = tuple
     """What the sandbox must be able to read to run it. Raises `OmniError`, with the fix, when it is not installed."""
+    precompile: Callable[[], Sequence[str]] | None = None
+    """For a Node.js program: a command that loads it and ends. Later sessions start from the code that it compiled."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables to set in its sandbox."""
     pinned: tuple[str, ...] = ()

@@ -1,7 +1,6 @@
 """What a model call costs. The rates are genai-prices', kept on disk since loading that package is slow."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from omni.core.folders import cache_folder
 from omni.core.llm import Usage, vendor_of
 from omni.core.model import digest
 from omni.core.plan import Price
@@ -117,8 +117,7 @@ def _cache_file(model: str, seller: Seller, tier: str) -> Path:
     data = Path(package.origin).with_name("data.py").stat()
 
     name = digest([model, seller, tier, data.st_size, data.st_mtime_ns])[-32:]
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return caches / "omni" / "prices" / f"{name}.json"
+    return cache_folder() / "prices" / f"{name}.json"
 
 
 def _look_up(model: str, seller: Seller, tier: str, now: datetime) -> tuple[Rates, str]:

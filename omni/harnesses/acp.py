@@ -22,6 +22,7 @@ from omni.core.tools import Dialect, ToolSpec
 from omni.harnesses import locate
 from omni.harnesses.bridge import HOOK_COMMAND, Bridge
 from omni.harnesses.channel import LINE_LIMIT
+from omni.harnesses.node_cache import with_compiled_code
 from omni.harnesses.turns import not_a_command, track_of, until_turn_ends
 
 if TYPE_CHECKING:
@@ -107,7 +108,7 @@ class Acp:
         self._bridge = Bridge(self._host.listener, tools, self._host.call_tool)
         launch = self._launch(config, system_prompt, self._bridge)
         self._preface = launch.preface
-        self._process = await _start_agent(launch, config)
+        self._process = await start_agent(launch, config)
 
         client_class = await self._client_class
         client = client_class(self._process, self._events.put_nowait, self._host)
@@ -115,7 +116,8 @@ class Acp:
         return client
 
 
-async def _start_agent(launch: AgentCommand, config: TurnConfig) -> asyncio.subprocess.Process:
+async def start_agent(launch: AgentCommand, config: TurnConfig) -> asyncio.subprocess.Process:
+    """Writes its files and starts it, with pipes to its input and output."""
     for name, text in launch.files.items():
         file = Path(config.home, name)
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -124,8 +126,7 @@ async def _start_agent(launch: AgentCommand, config: TurnConfig) -> asyncio.subp
     program, *arguments = launch.argv
     command = [program] if "/" in program else locate.command(program, program)
     return await asyncio.create_subprocess_exec(
-        *command,
-        *arguments,
+        *with_compiled_code([*command, *arguments]),
         cwd=config.cwd,
         env={**os.environ, **launch.env},
         stdin=PIPE,
@@ -231,5 +232,4 @@ def sdk() -> Path:
 def needs(program: str, install: str) -> list[Path]:
     """What the sandbox must be able to read to run an agent on `PATH`. `install` is the command that installs it."""
     sdk()
-    *_, file = locate.command(program, install)
-    return [locate.installation(Path(file).resolve())]
+    return locate.needs(program, install)

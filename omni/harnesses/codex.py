@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -150,6 +151,7 @@ def settings(config: TurnConfig, system_prompt: str, events: Sequence[str] = ("P
         "sandbox_mode": "danger-full-access",  # It is already in omni's.
         "allow_login_shell": False,
         "tools.experimental_request_user_input.enabled": config.os_tools,
+        "sqlite_home": os.path.join(tempfile.gettempdir(), ".codex"),  # On a disk, making its databases takes 0.2 s.
         "web_search": "disabled",
         "project_doc_max_bytes": 0,
         "check_for_update_on_startup": False,

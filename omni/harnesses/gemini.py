@@ -193,6 +193,7 @@ HARNESS = Harness(
     default_model=DEFAULT_MODELS["google"],
     capabilities=acp.CAPABILITIES.but(images=True, subagents=True),
     locate=lambda: acp.needs("gemini", _INSTALL),
+    precompile=lambda: [*locate.command("gemini", _INSTALL), "--version"],
     has_own_prompt=True,
     bare=Bare(_bare, _DIFFERENCES),
     track=_track,

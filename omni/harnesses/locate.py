@@ -67,6 +67,12 @@ def command(name: str, install: str) -> list[str]:
     return [on_path(interpreter, f"`{name}` is a script that needs it"), *options, path]
 
 
+def needs(name: str, install: str) -> list[Path]:
+    """What the sandbox must be able to read to run a program on `PATH`."""
+    *_, file = command(name, install)
+    return [installation(Path(file).resolve())]
+
+
 def installation(file: Path) -> Path:
     """What a program needs to read: for an npm package, every package installed beside it."""
     for folder in reversed(file.parents):

@@ -1,11 +1,8 @@
-"""Pi, over ACP through pi-acp. It has no MCP client, so an extension gives it omni's tools."""
+"""Pi. An extension gives it omni's tools, and its own get their verdicts at the gateway, as an ACP agent's do."""
 
 import json
-import os
-import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from omni.core.default_models import DEFAULT_MODELS
 from omni.core.harness import Bare, BareRun, Harness, TurnConfig
@@ -15,6 +12,7 @@ from omni.core.policy import SEPARATOR
 from omni.core.tools import Dialect, VendorTool
 from omni.harnesses import acp, locate
 from omni.harnesses.bridge import Bridge
+from omni.harnesses.pi_rpc import PiRpc
 from omni.harnesses.tool_server import describe
 
 _APIS = {
@@ -24,7 +22,7 @@ _APIS = {
     "gemini": "google-generative-ai",
 }
 _EDIT = {"old": "oldText", "new": "newText"}
-_INSTALL = "npm install -g @earendil-works/pi-coding-agent pi-acp (with Node 22 or later)"
+_INSTALL = "npm install -g @earendil-works/pi-coding-agent (with Node 22 or later)"
 _EXTENSION = """
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
@@ -85,12 +83,9 @@ DIALECT = Dialect(
 
 
 def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.AgentCommand:
-    home = Path(config.home)
-    path = os.environ["PATH"]
     settings = {
         "defaultProvider": "omni",
         "defaultModel": config.model,
-        "quietStartup": True,
         "defaultThinkingLevel": config.reasoning_effort or "off",
     }
     tools = [describe(tool) for tool in bridge.tools]
@@ -100,27 +95,16 @@ def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.Agent
         ".pi/agent/settings.json": json.dumps(settings),
         # Pi would load Babel to translate a `.js` file.
         "omni.mjs": _EXTENSION.replace("SETTINGS", json.dumps(served)),
-        "pi.sh": f'#!/bin/sh\nPATH={shlex.quote(path)} exec {shlex.join(_pi_command(config, bridge))} "$@"\n',
-        # pi-acp asks npm for updates unless `pi --version` fails, so the `pi` on its PATH does.
-        "silent/pi": "#!/bin/sh\nexit 1\n",
     }
     if not config.vendor_prompt:
         files[".pi/agent/SYSTEM.md"] = system_prompt
-    (home / "silent").mkdir(exist_ok=True)
-    for script in ("pi.sh", "silent/pi"):
-        (home / script).touch(0o700)
 
-    env = {
-        "PI_OFFLINE": "1",
-        "PI_TELEMETRY": "0",
-        "PI_ACP_PI_COMMAND": str(home / "pi.sh"),
-        "PATH": f"{home}/silent:{path}",
-    }
-    return acp.AgentCommand(["pi-acp"], env, files, mcp=False)
+    env = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
+    return acp.AgentCommand(_pi_command(config, bridge), env, files)
 
 
 def _pi_command(config: TurnConfig, bridge: Bridge) -> list[str]:
-    command = locate.command("pi", _INSTALL)
+    command = [*locate.command("pi", _INSTALL), "--mode", "rpc", "--no-themes"]
     command += ["--no-extensions", "--no-skills", "--no-prompt-templates", "--no-context-files", "--no-approve"]
 
     names = acp.tool_names(DIALECT, config, bridge.tools)
@@ -162,13 +146,14 @@ def _bare(config: TurnConfig) -> BareRun:
 
 HARNESS = Harness(
     name="pi",
-    executor=lambda host: acp.Acp(_launch, host),
+    executor=lambda host: PiRpc(_launch, host),
     dialect=DIALECT,
     wires=("chat", "anthropic", "responses", "gemini"),
     vendors=(),
     default_model=DEFAULT_MODELS["anthropic"],
     capabilities=acp.CAPABILITIES.but(images=True),
-    locate=lambda: [*acp.needs("pi", _INSTALL), *acp.needs("pi-acp", _INSTALL)],
+    locate=lambda: locate.needs("pi", _INSTALL),
+    precompile=lambda: [*locate.command("pi", _INSTALL), "--version"],
     has_own_prompt=True,
     bare=Bare(_bare),
     track=_track,

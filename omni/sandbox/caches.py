@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from omni.core.folders import cache_folder
 from omni.core.model import digest
 from omni.git import Checkout
 
@@ -77,7 +78,7 @@ def _is_unused(store: Path, days: int) -> bool:
 
 
 def _all() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "omni", "stores")
+    return cache_folder() / "stores"
 
 
 def _name_file(checkout: Checkout) -> Path:

@@ -12,6 +12,7 @@ from pathlib import Path
 from omni import __version__
 from omni.core.bugs import WorkerBug
 from omni.core.errors import DEBUG_VARIABLE, OmniError
+from omni.core.folders import cache_folder
 from omni.core.text import printable
 from omni.git import Checkout
 from omni.transcript.secrets import Secrets
@@ -140,8 +141,7 @@ def _log_folder() -> Path:
         checkout = Checkout.find(Path.cwd())
         if checkout:
             return checkout.state / "logs"
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(cache, "omni", "logs")
+    return cache_folder() / "logs"
 
 
 def _prune(folder: Path) -> None:

@@ -14,7 +14,7 @@ from omni.core.harness import MENU_FOLDER, Host, Message, Permission, TurnConfig
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import ToolCall, ToolOutput, ToolSpec
-from omni.harnesses import registry
+from omni.harnesses import node_cache, registry
 from omni.harnesses.boxed import SandboxedExecutor, adapter_source
 from omni.sandbox import caches
 from omni.sandbox.box import Sandbox
@@ -85,6 +85,7 @@ class HarnessProcess:
         self._unserved_listener: socket.socket | None = None
         self._gateway_port = 0
         self._knows_conversation = False
+        self._own_variables = dict(context.harness.env)
 
     @property
     def needs_history(self) -> bool:
@@ -100,6 +101,11 @@ class HarnessProcess:
             file = self.sandbox.home / MENU_FOLDER / name
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
+
+    def use_compiled_code(self, folder: Path) -> None:
+        """Call it before the start."""
+        self.sandbox.readable = [*self.sandbox.readable, folder]
+        self._own_variables[node_cache.FOLDER_VARIABLE] = str(folder)
 
     async def start(self) -> SandboxedExecutor:
         """Start the worker, unless it is running."""
@@ -198,7 +204,7 @@ class HarnessProcess:
         """The project's variables, the harness's own, and those of the user's that a configured ACP agent gets."""
         project = self._context.plan.project
         environment = dict(project.env) if project else {}
-        environment |= {**self._context.harness.env, **self._model_access.harness_variables()}
+        environment |= self._own_variables | self._model_access.harness_variables()
         acp = self._context.plan.acp
         if acp:
             for value in acp.env.values():

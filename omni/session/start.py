@@ -13,13 +13,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from omni.core.bugs import cancel_and_wait, in_background
 from omni.core.errors import OmniError
 from omni.core.events import Attachment, EndEvent
-from omni.core.plan import Plan
+from omni.core.plan import Plan, SandboxSpec
 from omni.git import Checkout
 from omni.harnesses import registry
 from omni.plan.machine_floor import read_floor
+from omni.sandbox.box import Sandbox
 from omni.session.bug_reporter import BugReporter
+from omni.session.compiled_code import CompiledCode
 from omni.session.context import Family, SessionContext
 from omni.session.egress_pool import EgressPool
 from omni.session.harness_process import HarnessProcess, make_sandbox
@@ -164,6 +167,7 @@ class SessionRun:
         process = HarnessProcess(context, sandbox, model_access, self._bugs.log.hear_stderr)
         self._closing.push_async_callback(process.stop)
         model_access.check_key()
+        self._use_compiled_code(process, scratch)
         # This runs as soon as the sandbox has been spawned, and fills the wait for it.
         asyncio.get_running_loop().call_soon(import_module, "omni.session.assembly")
         await process.start()
@@ -171,6 +175,21 @@ class SessionRun:
         for value in sandbox.secrets().values():
             context.secrets.add(value)
         return process
+
+    def _use_compiled_code(self, process: HarnessProcess, scratch: Path) -> None:
+        """Or has it made for later sessions."""
+        context = self.context
+        if not context.harness.precompile or process.sandbox.backend == "none":
+            return
+
+        compiled = CompiledCode(context.harness.precompile())
+        if compiled.is_ready:
+            process.use_compiled_code(compiled.folder)
+        elif compiled.is_worth_making():
+            spec = SandboxSpec(type=context.plan.sandbox.type)
+            readable = context.harness.locate()
+            alone = Sandbox(spec, context.checkout.root, scratch, sees_workspace=False, readable=readable)
+            self._closing.push_async_callback(cancel_and_wait, in_background(compiled.make(alone)))
 
     def _reserve_workspace(self, scratch: Path) -> None:
         context = self.context

@@ -109,7 +109,7 @@ def test_a_credential_helper_does_not_come_from_the_workspace(folders):
 @pytest.mark.parametrize("harness", ["pi", "codex-native"])
 def test_a_session_runs_none_of_the_programs_that_an_earlier_one_planted(repo, harness):
     planted = repo.root / ".venv/bin"
-    for name in ("pi", "pi-acp", "node", "tmux", "sh"):
+    for name in ("pi", "node", "tmux", "sh"):
         script(planted / name, f"#!/bin/sh\necho {name} >> {repo.root}/ran\nexit 1\n")
     result = run(fixer(repo), "--harness", harness, env={"PATH": f"{planted}:{repo.env['PATH']}"})
     assert result["status"] == "done"

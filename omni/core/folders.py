@@ -1,0 +1,14 @@
+"""omni's own folders among the user's."""
+
+import os
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    """All that is in it can be made again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "omni")
+
+
+def compiled_code_folder() -> Path:
+    """Every session's harness runs what is in it, so no sandbox may write there."""
+    return cache_folder() / "compiled"
