@@ -1,5 +1,6 @@
 """The entry point. It imports only the module of the command that runs, and nothing heavy for `--help`."""
 
+import atexit
 import gc
 import io
 import os
@@ -71,15 +72,14 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 def main() -> None:
     _tune_process()
-    args = sys.argv[1:]
+    exit_codes: list[int] = []
+    atexit.register(_skip_teardown, exit_codes)  # The first to be registered runs last.
     try:
-        _answer(args)
-    except BrokenPipeError:
-        os._exit(FAILED)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except Exception as error:
-        _fail(_explain(error), args)
+        _run(sys.argv[1:])
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            exit_codes.append(ending.code)
+        raise
     finally:
         gc.freeze()  # Spares the interpreter a last collection.
 
@@ -130,12 +130,31 @@ def report(error: OmniError) -> None:
         print(printable(f"error: {error}"), file=sys.stderr)
 
 
+def _run(args: list[str]) -> None:
+    try:
+        _answer(args)
+    except BrokenPipeError:
+        os._exit(FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        _fail(_explain(error), args)
+
+
+def _skip_teardown(exit_codes: list[int]) -> None:
+    """Once threads and exit handlers have finished, Python would only free each object, which takes 10 ms."""
+    if not exit_codes:
+        return
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+    os._exit(exit_codes[0])
+
+
 def _tune_process() -> None:
     gc.set_threshold(OBJECTS_BEFORE_FIRST_COLLECTION)
     gc.callbacks.append(lambda phase, details: gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS))
     sys.setswitchinterval(0.0005)  # The workspace's thread waits this long after each system call, while imports run.
-    patches.compile_dataclass_methods_on_first_use()
-    patches.skip_pydantic_plugins()
+    patches.speed_up_imports()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows, or an old locale, cannot carry `→`.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 

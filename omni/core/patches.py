@@ -15,6 +15,13 @@ from types import ModuleType
 from typing import Any
 
 
+def speed_up_imports() -> None:
+    """What the command and the worker both do first."""
+    compile_dataclass_methods_on_first_use()
+    compile_each_annotation_once()
+    skip_pydantic_plugins()
+
+
 def skip_pydantic_plugins() -> None:
     """To look for plugins, pydantic reads every installed package. It would show them all that it validates, too."""
     _replace_module("pydantic.plugin._loader", get_plugins=tuple)
@@ -29,6 +36,11 @@ def compile_dataclass_methods_on_first_use() -> None:
     create = dataclasses.get("_create_fn")
     if create:
         dataclasses["_create_fn"] = partial(_UncompiledMethod, create)
+
+
+def compile_each_annotation_once() -> None:
+    """`typing` compiles each annotation that is a string, and the libraries repeat the same few a thousand times."""
+    vars(import_module("typing"))["compile"] = cache(compile)
 
 
 class _UncompiledMethod:

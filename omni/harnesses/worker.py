@@ -147,8 +147,7 @@ def _hide_from_the_agent(descriptor: int) -> None:
 def main() -> None:
     gc.disable()  # Importing a vendor's SDK makes a million objects and no garbage.
     gc.set_threshold(50_000)
-    patches.compile_dataclass_methods_on_first_use()
-    patches.skip_pydantic_plugins()
+    patches.speed_up_imports()
     patches.build_pydantic_models_on_first_use()
 
     reference, import_root, descriptor = sys.argv[1:]

@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import lru_cache
 from pathlib import Path
 
 from omni.core.errors import OmniError
@@ -43,17 +44,20 @@ class MountTable:
 
     def _uncovered(self, view: View, workspace: Path) -> list[str]:
         """Outermost first. A path in a hidden folder is not there to be covered."""
+        root = str(workspace)
+        closed = [path for path, access in view.mounts.items() if access != "write" and inside(path, root)]
+        if not closed:
+            return []
+
         mounted = self._mount_points()
-        closed = [path for path, access in view.mounts.items() if access != "write" and inside(path, workspace)]
         bare = [path for path in closed if path not in mounted]
         missing = [path for path in bare if view.access(os.path.dirname(path)) != "hide"]
         return sorted(path for path in missing if os.path.exists(path) and os.path.realpath(path) == path)
 
-    def _mount_points(self) -> set[str]:
+    def _mount_points(self) -> frozenset[str]:
         with open(self._mountinfo, "rb", closefd=False) as table:
             table.seek(0)
-            escaped = [line.split(b" ")[4] for line in table]
-        return set(map(_unescaped, escaped))
+            return _mount_points_in(table.read())
 
     def _cover(self, sources: dict[str, str | None]) -> str:
         covers = []
@@ -77,6 +81,12 @@ def _source(view: View, path: str, empty_file: Path) -> str | None:
     if os.path.isdir(path):
         return None
     return str(view.stand_ins.get(path, empty_file))
+
+
+@lru_cache(maxsize=8)
+def _mount_points_in(table: bytes) -> frozenset[str]:
+    """A table is read at every checkpoint, and seldom changes."""
+    return frozenset(_unescaped(line.split(b" ")[4]) for line in table.split(b"\n") if line)
 
 
 def _unescaped(name: bytes) -> str:
