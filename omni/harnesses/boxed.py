@@ -19,13 +19,14 @@ from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.text import one_line
 from omni.core.tools import ToolCall, ToolOutput, ToolSpec
-from omni.harnesses import locate
+from omni.harnesses import bytecode, locate
 from omni.harnesses.channel import LINE_LIMIT, Channel, ChannelError
 from omni.sandbox.box import Sandbox
 
 STDERR_BYTES = 4000
 """How much of the end of the harness's stderr is kept."""
 CLOSE_SECONDS = 2
+MAX_UNCOMPILED = 10_000
 
 
 @cache
@@ -53,6 +54,7 @@ class SandboxedExecutor:
         """The running turn's events. `None` marks its end."""
         self._in_turn = False
         self._stderr_tail = b""
+        self._uncompiled: list[str] = []
 
     async def start(self, env: dict[str, str], reference: str, sandbox: Sandbox, serves_itself: bool) -> socket.socket:
         """Returns the socket on which the harness expects the gateway."""
@@ -126,6 +128,8 @@ class SandboxedExecutor:
         self._channel.close()
         self._reading_stderr.cancel()
         await self._channel.closed
+        if self._uncompiled:
+            await asyncio.to_thread(bytecode.compile_sources, self._uncompiled)
 
     async def _events_of_turn(self) -> AsyncIterator[TurnEvent]:
         while event := await self._events.get():
@@ -161,6 +165,9 @@ class SandboxedExecutor:
     def _on_notice(self, method: str, params: Json) -> None:
         if method == "bug":
             report_bug(WorkerBug(params["traceback"]))
+            return
+        if method == "uncompiled":
+            self._uncompiled = [str(file) for file in params["files"][:MAX_UNCOMPILED]]
             return
 
         event = _event_parser().validate_python(params)

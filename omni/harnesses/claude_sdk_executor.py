@@ -29,6 +29,9 @@ from omni.harnesses.claude_hooks import ClaudeHooks
 from omni.harnesses.claude_output import CommandFiles
 from omni.harnesses.tool_server import ToolServer
 
+_UNNAMED_APP = {"CLAUDE_AGENT_SDK_CLIENT_APP": ""}
+"""To find a name for its caller, the SDK would read the records of every installed package."""
+
 
 class ClaudeSdk:
     """Keeps one Claude Code process for the whole session."""
@@ -93,7 +96,7 @@ class ClaudeSdk:
             model=config.model,
             system_prompt=prompt,
             cwd=config.cwd,
-            env=claude.environment(config),
+            env=claude.environment(config) | _UNNAMED_APP,
             settings=json.dumps(claude.SETTINGS),
             mcp_servers=servers,
             strict_mcp_config=True,

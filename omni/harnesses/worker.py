@@ -22,6 +22,7 @@ from omni.core.harness import Harness, Message, Permission, ShowsOutput, TurnCon
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import ToolOutput, ToolSpec
+from omni.harnesses.bytecode import uncompiled_sources
 from omni.harnesses.channel import LINE_LIMIT, Channel, ChannelError, ignore_notice
 
 PR_SET_DUMPABLE = 4
@@ -116,6 +117,7 @@ class Worker:
         async for event in self.executor.run_turn(messages, tools, params["system_prompt"], config):
             self.channel.notify("event", **event.model_dump())
             await self.channel.drain()
+        self.channel.notify("uncompiled", files=uncompiled_sources())
 
 
 def _is_omnis_own(error: BaseException) -> bool:
