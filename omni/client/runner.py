@@ -17,6 +17,7 @@ from omni.client import takeover
 from omni.client.clone import Clone
 from omni.client.frontend import RemoteFrontend, outcome_of
 from omni.client.link import Link
+from omni.core import patches
 from omni.core.api import Entry, Outcome
 from omni.core.errors import OmniError
 from omni.core.runner_api import Farewell, Job, Orders, RunnerReport
@@ -171,6 +172,7 @@ def _restrict_environment(granted: Collection[str]) -> None:
 
 def main() -> None:
     gc.set_threshold(50_000)  # Start-up makes many objects and little garbage.
+    patches.speed_up_imports()
     url = os.environ.get("OMNI_RUNNER_URL")
     token = os.environ.get("OMNI_RUNNER_TOKEN")
     if not (url and token):

@@ -27,6 +27,7 @@ from omni.core.tools import ToolOutput, ToolSpec
 from omni.harnesses import enter_key, locate
 from omni.harnesses.bridge import Bridge
 from omni.harnesses.claude_background import is_notification
+from omni.harnesses.lazy_packages import load_on_use
 from omni.harnesses.turns import not_a_command, until_turn_ends
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ SOCKET = "tmux.sock"
 READY = "tmux.ready"
 """A file in the sandbox's home. It is there once the UI is fit for a person to see."""
 START_SECONDS = 60
+ENTER_SECONDS = 0.05
+"""How often Enter is pressed until the UI takes a prompt."""
 MAX_ARGUMENT = 100_000
 """A first prompt of this many bytes or more is pasted, as it may not fit on a command line."""
 _COMMAND_MARKS = "/!#&?"
@@ -62,7 +65,8 @@ class Native(ABC):
     """The spelling of `/` with which the UI passes on a command of the project."""
 
     def __init__(self, host: WorkerHost) -> None:
-        # Only the worker needs libtmux, and it loads here while the session is still starting.
+        # Only the worker needs libtmux, and only one of its modules.
+        load_on_use("libtmux")
         from omni.harnesses.tmux_pane import TmuxPane
 
         self.host = host
@@ -205,8 +209,8 @@ class Native(ABC):
 
         That report is also the proof that hooks are live. Enter also passes Codex's notice at its start.
         """
-        for _ in range(START_SECONDS * 10):
-            await asyncio.sleep(0.1)
+        for _ in range(round(START_SECONDS / ENTER_SECONDS)):
+            await asyncio.sleep(ENTER_SECONDS)
             if not self._prompt_pending:
                 return
             if to_paste and (not just_started or await pane.takes_text()):

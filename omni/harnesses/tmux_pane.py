@@ -6,9 +6,10 @@ import shlex
 import subprocess
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-import libtmux
+from libtmux.common import tmux_cmd
 
 from omni.core.text import one_line
 
@@ -37,15 +38,15 @@ class TmuxPane:
 
         os.chdir(home)
         self._process = _start_server(tmux, config, Path(socket))
-        self._server = libtmux.Server(socket_path=socket, config_file=str(config), tmux_bin=str(tmux))
+        self._tmux = partial(tmux_cmd, "-f", str(config), "-S", socket, tmux_bin=str(tmux))
         size = ("-x", "160", "-y", "50")
-        started = self._server.cmd("new-session", "-d", "-P", "-F", "#{pane_id}", *size, "/bin/sh", str(script))
+        started = self._tmux("new-session", "-d", "-P", "-F", "#{pane_id}", *size, "/bin/sh", str(script))
         if not started.stdout:
             raise OSError(f"tmux did not start: {' '.join(started.stderr)}")
-        self._pane = libtmux.Pane(server=self._server, pane_id=started.stdout[0])
+        self._id = started.stdout[0]
 
     def press(self, key: str) -> None:
-        self._pane.cmd("send-keys", key)
+        self._on_pane("send-keys", key)
 
     def before_enter(self, argv: Sequence[str], when_a_line_starts: str) -> None:
         """Has `argv` run when a person presses Enter, before the UI gets that key. Keys typed meanwhile wait."""
@@ -53,32 +54,32 @@ class TmuxPane:
         run_first = shlex.join(["run-shell", script.replace("#", "##")])
         condition = f"#{{C/r:^{when_a_line_starts}}}"
         enter = "send-keys Enter"
-        self._server.cmd("bind-key", "-n", "Enter", "if-shell", "-F", condition, f"{run_first}; {enter}", enter)
+        self._tmux("bind-key", "-n", "Enter", "if-shell", "-F", condition, f"{run_first}; {enter}", enter)
 
     def shows(self, text: str) -> bool:
-        return any(text in line for line in self._pane.cmd("capture-pane", "-p").stdout)
+        return any(text in line for line in self._on_pane("capture-pane", "-p"))
 
     def is_running(self) -> bool:
-        return self._pane.cmd("display-message", "-p", _STATE).stdout == _RUNNING
+        return self._on_pane("display-message", "-p", _STATE) == _RUNNING
 
     def paste(self, text: str) -> None:
         """As one bracketed paste, so that a line break in it does not submit it."""
         file = self._home / "prompt.txt"
         file.write_text(text)
-        self._server.cmd("load-buffer", str(file))
-        self._pane.cmd("paste-buffer", "-p", "-r", "-d")
+        self._tmux("load-buffer", str(file))
+        self._on_pane("paste-buffer", "-p", "-r", "-d")
 
     async def takes_text(self) -> bool:
         """Whether a UI that has just started is at its prompt yet: it then shows what is typed."""
-        self._pane.cmd("send-keys", "-l", "~~")
+        self._on_pane("send-keys", "-l", "~~")
         await asyncio.sleep(0.5)
-        lines = self._pane.cmd("capture-pane", "-p").stdout
+        lines = self._on_pane("capture-pane", "-p")
         self.press("C-u")
         return any(" ~~" in line.replace("\xa0", " ") for line in lines)
 
     def screen(self) -> str:
         """The end of what it shows, as one line for an error message."""
-        lines = self._pane.cmd("capture-pane", "-p", "-S", "-20").stdout
+        lines = self._on_pane("capture-pane", "-p", "-S", "-20")
         text = " ".join(lines).replace("─", "")
         return one_line(text[-2000:], 400)
 
@@ -91,13 +92,16 @@ class TmuxPane:
         return await self._next_state() in _ENDED_WELL
 
     def close(self) -> None:
-        self._server.kill()
+        self._tmux("kill-server")
         self._process.wait()
 
     async def _next_state(self) -> list[str]:
         await asyncio.sleep(POLL_SECONDS)
-        answer = await asyncio.to_thread(self._pane.cmd, "display-message", "-p", _STATE)
-        return answer.stdout
+        return await asyncio.to_thread(self._on_pane, "display-message", "-p", _STATE)
+
+    def _on_pane(self, command: str, *arguments: str) -> list[str]:
+        """Returns the lines that it prints."""
+        return self._tmux(command, "-t", self._id, *arguments).stdout
 
 
 def _start_server(tmux: Path, config: Path, socket: Path) -> subprocess.Popen[bytes]:
@@ -106,5 +110,5 @@ def _start_server(tmux: Path, config: Path, socket: Path) -> subprocess.Popen[by
     command = [str(tmux), "-D", "-S", str(socket), "-f", str(config)]
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     while process.poll() is None and not socket.exists():
-        time.sleep(0.005)
+        time.sleep(0.002)
     return process
