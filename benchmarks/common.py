@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 PEER = "omnigent==0.19.1"
 
+_PROGRAM_FOLDERS = (".tools/bin", ".tools/node_modules/.bin", ".conformance/bin", ".conformance/node_modules/.bin")
 _QUIET = {
     "OMNIGENT_ANALYTICS": "0",
     "DO_NOT_TRACK": "1",
@@ -88,7 +89,7 @@ def clean_env(home, python):
     config.parent.mkdir(parents=True, exist_ok=True)
     if not config.exists():
         config.write_text("telemetry: false\nauto_open_conversation: false\n")
-    tools = [ROOT / ".tools" / "bin", ROOT / ".tools" / "node_modules" / ".bin"]
+    tools = [ROOT / folder for folder in _PROGRAM_FOLDERS]
     path = os.pathsep.join(map(str, [Path(python).parent, *tools, "/usr/local/bin", "/usr/bin", "/bin"]))
     keys = {"ANTHROPIC_API_KEY": "fake-benchmark-key", "OPENAI_API_KEY": "fake-benchmark-key"}
     return {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8"} | keys | _QUIET

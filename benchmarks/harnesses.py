@@ -25,10 +25,17 @@ from tests.support.model_server import ModelServer
 RUNS = int(os.environ.get("OMNI_BENCH_RUNS", 5))
 CALLS = 10
 EDIT = "echo {n} >> notes.txt; printf ran-%s. {n}"
-PROMPT_TARGETS = {"claude-sdk": 4, "openai-agents": None}
+PROMPT_TARGETS = {"claude-sdk": 4, "openai-agents": None, "antigravity": None}
 """For the harnesses that are not a program of their own."""
 CODEX_OFFLINE = codex.flags({"features.plugins": False, "features.apps": False, "analytics.enabled": False})
 """With no network, Codex would wait five seconds for these."""
+ONE_PROMPT = {
+    "copilot": ["copilot", "--allow-all-tools", "-p"],
+    "qwen": ["qwen", "--yolo", "-p"],
+    "kimi": ["kimi", "-p"],
+    "hermes": ["hermes", "--yolo", "-z"],
+}
+"""How a person gives these a prompt. `make conformance` installs them, and Antigravity."""
 LEAST_PYTHON = "import asyncio, pydantic; pydantic.create_model('Model', field=int)"
 """What both the command and its sandboxed worker need before any code of omni's."""
 OPENAI_AGENTS = """
@@ -96,6 +103,9 @@ class Bare(Subject):
             case "gemini":
                 argv = [*locate.command("gemini", "gemini"), "--model", self.model, "--yolo", "-p"]
                 return replace(run, argv=argv, terminal=False)
+            case name if name in ONE_PROMPT:
+                program, *flags = ONE_PROMPT[name]
+                return replace(run, argv=[*locate.command(program, program), *flags])
         return run
 
     def _codex_in_terminal(self):

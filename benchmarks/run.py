@@ -22,7 +22,7 @@ from omni.harnesses import registry
 from tests.support.model_server import ModelServer
 
 SHELL_TARGETS = {"claude-sdk": 0.5, "openai-agents": 0.25}
-SHELLS = ("Bash", "bash", "shell", "exec_command", "run_shell_command", "sys_os_shell")
+SHELLS = ("Bash", "bash", "shell", "exec_command", "run_shell_command", "run_command", "terminal", "sys_os_shell")
 RUNS = int(os.environ.get("OMNI_BENCH_RUNS", 4))
 CALLS = 20
 PRINT = "printf ran-%s. {n}"

@@ -16,6 +16,6 @@ if [ "$(cat "$place/versions" 2>/dev/null)" != "$agents $hermes" ]; then
     .venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python "$place/hermes"
     .venv/bin/uv pip install --quiet --compile-bytecode --python "$place/hermes" "$hermes"
     wait $npm
-    ln -sf ../hermes/bin/hermes-acp "$place/bin/hermes-acp"
+    ln -sf ../hermes/bin/hermes-acp ../hermes/bin/hermes "$place/bin"
     echo "$agents $hermes" >"$place/versions"
 fi
