@@ -9,6 +9,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "omni")
 
 
-def compiled_code_folder() -> Path:
-    """Every session's harness runs what is in it, so no sandbox may write there."""
-    return cache_folder() / "compiled"
+def prepared_harnesses_folder() -> Path:
+    """Harnesses run what is in it, so no sandbox may write there."""
+    return cache_folder() / "harnesses"

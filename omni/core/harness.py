@@ -211,6 +211,19 @@ class Bare:
 
 
 @dataclass(frozen=True)
+class Preparation:
+    """Work that a vendor's program would repeat in each session's new home, such as unpacking or compiling itself.
+
+    omni has it done once for each version. `omni.harnesses.prepared` gives later sessions the result.
+    """
+
+    program: str
+    """Its name on `PATH`."""
+    fill: Callable[[Path], None]
+    """Does the work in an empty folder, which is moved afterwards. It runs with no workspace and no network."""
+
+
+@dataclass(frozen=True)
 class Harness:
     """Describes a harness to the registry.
 
@@ -228,8 +241,7 @@ class Harness:
     capabilities: Capabilities = field(default_factory=Capabilities)
     locate: Callable[[], Sequence[Path]] = tuple
     """What the sandbox must be able to read to run it. Raises `OmniError`, with the fix, when it is not installed."""
-    precompile: Callable[[], Sequence[str]] | None = None
-    """For a Node.js program: a command that loads it and ends. Later sessions start from the code that it compiled."""
+    preparation: Preparation | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables to set in its sandbox."""
     pinned: tuple[str, ...] = ()

@@ -22,7 +22,7 @@ from omni.core.tools import Dialect, ToolSpec
 from omni.harnesses import locate
 from omni.harnesses.bridge import HOOK_COMMAND, Bridge
 from omni.harnesses.channel import LINE_LIMIT
-from omni.harnesses.node_cache import with_compiled_code
+from omni.harnesses.prepared import with_compiled_code
 from omni.harnesses.turns import not_a_command, track_of, until_turn_ends
 
 if TYPE_CHECKING:
@@ -123,10 +123,8 @@ async def start_agent(launch: AgentCommand, config: TurnConfig) -> asyncio.subpr
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
 
-    program, *arguments = launch.argv
-    command = [program] if "/" in program else locate.command(program, program)
     return await asyncio.create_subprocess_exec(
-        *with_compiled_code([*command, *arguments]),
+        *with_compiled_code(locate.trusted(launch.argv)),
         cwd=config.cwd,
         env={**os.environ, **launch.env},
         stdin=PIPE,

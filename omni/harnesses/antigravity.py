@@ -193,7 +193,7 @@ from google.antigravity.hooks import policy
 async def main(model, url, key, prompt):
     target = types.ModelTarget(name=model, endpoint=types.GeminiAPIEndpoint(base_url=url, api_key=key))
     async with Agent(LocalAgentConfig(model=target, api_key=key, policies=[policy.allow_all()])) as agent:
-        await (await agent.chat(prompt)).text()
+        print(await (await agent.chat(prompt)).text())
 
 asyncio.run(main(*sys.argv[1:]))
 """

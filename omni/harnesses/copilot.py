@@ -6,7 +6,9 @@ It is given a model provider of its own, the gateway, so it needs no GitHub logi
 import asyncio
 import json
 import os
+import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
 from secrets import token_hex
 from subprocess import PIPE
 
@@ -18,6 +20,7 @@ from omni.core.harness import (
     BareRun,
     Harness,
     Message,
+    Preparation,
     TextDelta,
     TurnComplete,
     TurnConfig,
@@ -30,8 +33,10 @@ from omni.core.model import Json
 from omni.core.tools import Dialect, ToolSpec, VendorTool, patched_files
 from omni.harnesses import acp, locate, reasons
 from omni.harnesses.bridge import FOREVER, Bridge
+from omni.harnesses.prepared import prepared_folder
 from omni.harnesses.turns import until_turn_ends
 
+_UNPACKED = "COPILOT_PKG_CACHE_HOME"
 _INSTALL = "npm install -g @github/copilot"
 _PROVIDER_TYPES = {"anthropic": "anthropic", "chat": "openai", "responses": "openai"}
 _WIRE_APIS = {"anthropic": "completions", "chat": "completions", "responses": "responses"}
@@ -117,8 +122,13 @@ class Copilot:
     async def _start(self, tools: Sequence[ToolSpec], system_prompt: str, config: TurnConfig) -> None:
         self._bridge = Bridge(self._host.listener, tools, self._host.call_tool)
         command = [*locate.command("copilot", _INSTALL), "--headless", "--stdio"]
+        env = os.environ | _provider(config)
+        unpacked = prepared_folder()
+        if unpacked:
+            env[_UNPACKED] = str(unpacked)
+
         self._process = await asyncio.create_subprocess_exec(
-            *command, cwd=config.home, env=os.environ | _provider(config), stdin=PIPE, stdout=PIPE
+            *command, cwd=config.home, env=env, stdin=PIPE, stdout=PIPE
         )
         self._reading = in_background(self._read())
         created = await self._request("session.create", _session_settings(config, system_prompt, self._bridge))
@@ -238,6 +248,12 @@ def _provider(config: TurnConfig) -> dict[str, str]:
     return env
 
 
+def _unpack(folder: Path) -> None:
+    """As it first starts, Copilot CLI unpacks over 200 MB."""
+    environment = os.environ | {_UNPACKED: str(folder)}
+    subprocess.run([*locate.command("copilot", _INSTALL), "--version"], env=environment, check=True)
+
+
 def _track(headers: Mapping[str, str], body: Json) -> str:
     interaction = headers.get("x-interaction-type", "conversation-user")
     if interaction == "conversation-subagent":
@@ -269,6 +285,7 @@ HARNESS = Harness(
     default_model=DEFAULT_MODELS["anthropic"],
     capabilities=acp.CAPABILITIES.but(images=True, subagents=True),
     locate=lambda: [locate.installation(locate.program("copilot", _INSTALL))],
+    preparation=Preparation("copilot", _unpack),
     has_own_prompt=True,
     bare=Bare(_bare, _DIFFERENCES),
     track=_track,

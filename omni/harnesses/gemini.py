@@ -7,12 +7,13 @@ from itertools import chain
 from pathlib import Path
 
 from omni.core.default_models import DEFAULT_MODELS
-from omni.core.harness import LIVE_OUTPUT_BYTES, Bare, BareRun, Harness, TurnConfig
+from omni.core.harness import LIVE_OUTPUT_BYTES, Bare, BareRun, Harness, Preparation, TurnConfig
 from omni.core.llm import MAIN
 from omni.core.model import Json, digest
 from omni.core.tools import Dialect, VendorTool
 from omni.harnesses import acp, locate, reasons
 from omni.harnesses.bridge import Bridge
+from omni.harnesses.prepared import compile_node_program
 from omni.harnesses.turns import track_of
 
 _INSTALL = "npm install -g @google/gemini-cli"
@@ -147,6 +148,10 @@ def _withheld_tools(config: TurnConfig) -> list[str]:
     return tools
 
 
+def _prepare(folder: Path) -> None:
+    compile_node_program([*locate.command("gemini", _INSTALL), "--version"], folder)
+
+
 def _track(headers: Mapping[str, str], body: Json) -> str:
     asks_for_json = body.get("generationConfig", {}).get("responseMimeType") == "application/json"
     if asks_for_json or acp.summarises(body):
@@ -193,7 +198,7 @@ HARNESS = Harness(
     default_model=DEFAULT_MODELS["google"],
     capabilities=acp.CAPABILITIES.but(images=True, subagents=True),
     locate=lambda: acp.needs("gemini", _INSTALL),
-    precompile=lambda: [*locate.command("gemini", _INSTALL), "--version"],
+    preparation=Preparation("gemini", _prepare),
     has_own_prompt=True,
     bare=Bare(_bare, _DIFFERENCES),
     track=_track,

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from omni.core.default_models import DEFAULT_MODELS
-from omni.core.harness import Bare, BareRun, Harness, TurnConfig
+from omni.core.harness import Bare, BareRun, Harness, Preparation, TurnConfig
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import Dialect, VendorTool
 from omni.harnesses import acp, locate, reasons
 from omni.harnesses.bridge import FOREVER, Bridge
 from omni.harnesses.node_edits import edited_node
+from omni.harnesses.prepared import compile_node_program
 
 _INSTALL = "npm install -g @moonshot-ai/kimi-code@2.1.0 (with Node 22 or later)"
 _PROVIDER_TYPES = {"chat": "openai", "anthropic": "anthropic", "responses": "openai_responses"}
@@ -67,9 +68,17 @@ def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.Agent
         "KIMI_MCP_TOOL_TIMEOUT_MS": str(FOREVER * 1000),
     }
 
+    return acp.AgentCommand(_command(Path(config.home)), env, files)
+
+
+def _command(scratch: Path) -> list[str]:
     script = locate.program("kimi", _INSTALL)
-    node = edited_node(script.parent.glob("*.mjs"), _EDITS, Path(config.home), _INSTALL)
-    return acp.AgentCommand([*node, str(script), "acp"], env, files)
+    node = edited_node(script.parent.glob("*.mjs"), _EDITS, scratch, _INSTALL)
+    return [*node, str(script), "acp"]
+
+
+def _prepare(folder: Path) -> None:
+    compile_node_program(_command(folder), folder)
 
 
 def _way_to_model(config: TurnConfig) -> str:
@@ -118,7 +127,9 @@ def _track(headers: Mapping[str, str], body: Json) -> str:
 
 def _bare(config: TurnConfig) -> BareRun:
     files = {".kimi-code/config.toml": _way_to_model(config)}
-    return BareRun(acp.from_an_editor([*locate.command("kimi", _INSTALL), "acp"]), {}, files)
+    return BareRun(
+        acp.from_an_editor([*locate.command("kimi", _INSTALL), "acp"]), {"KIMI_DISABLE_TELEMETRY": "1"}, files
+    )
 
 
 _DIFFERENCES = {
@@ -138,6 +149,7 @@ HARNESS = Harness(
     default_model=DEFAULT_MODELS["anthropic"],
     capabilities=acp.CAPABILITIES.but(images=True, subagents=True),
     locate=lambda: acp.needs("kimi", _INSTALL),
+    preparation=Preparation("kimi", _prepare),
     has_own_prompt=True,
     bare=Bare(_bare, _DIFFERENCES),
     track=_track,

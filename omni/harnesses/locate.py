@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -65,6 +66,14 @@ def command(name: str, install: str) -> list[str]:
 
     interpreter, *options = os.fsdecode(shebang[1]).split()
     return [on_path(interpreter, f"`{name}` is a script that needs it"), *options, path]
+
+
+def trusted(argv: Sequence[str]) -> list[str]:
+    """The command, with a program that is given by name looked up as `command` does."""
+    program, *arguments = argv
+    if "/" in program:
+        return list(argv)
+    return [*command(program, program), *arguments]
 
 
 def needs(name: str, install: str) -> list[Path]:

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from omni.core.default_models import DEFAULT_MODELS
-from omni.core.harness import Bare, BareRun, Harness, TurnConfig
+from omni.core.harness import Bare, BareRun, Harness, Preparation, TurnConfig
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.policy import SEPARATOR
@@ -13,6 +14,7 @@ from omni.core.tools import Dialect, VendorTool
 from omni.harnesses import acp, locate
 from omni.harnesses.bridge import Bridge
 from omni.harnesses.pi_rpc import PiRpc
+from omni.harnesses.prepared import compile_node_program
 from omni.harnesses.tool_server import describe
 
 _APIS = {
@@ -134,6 +136,10 @@ def _provider(config: TurnConfig) -> Json:
     }
 
 
+def _prepare(folder: Path) -> None:
+    compile_node_program([*locate.command("pi", _INSTALL), "--version"], folder)
+
+
 def _track(headers: Mapping[str, str], body: Json) -> str:
     return "side" if acp.summarises(body) else MAIN
 
@@ -153,7 +159,7 @@ HARNESS = Harness(
     default_model=DEFAULT_MODELS["anthropic"],
     capabilities=acp.CAPABILITIES.but(images=True),
     locate=lambda: locate.needs("pi", _INSTALL),
-    precompile=lambda: [*locate.command("pi", _INSTALL), "--version"],
+    preparation=Preparation("pi", _prepare),
     has_own_prompt=True,
     bare=Bare(_bare),
     track=_track,

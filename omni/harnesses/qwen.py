@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from omni.core.default_models import DEFAULT_MODELS
-from omni.core.harness import Bare, BareRun, Harness, TurnConfig
+from omni.core.harness import Bare, BareRun, Harness, Preparation, TurnConfig
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import Dialect, VendorTool
 from omni.harnesses import acp, locate, reasons
 from omni.harnesses.bridge import FOREVER, Bridge
 from omni.harnesses.node_edits import edited_node
+from omni.harnesses.prepared import compile_node_program
 
 _INSTALL = "npm install -g @qwen-code/qwen-code@0.24.4 (with Node 22 or later)"
 _AUTH_TYPES = {"chat": "openai", "anthropic": "anthropic", "responses": "openai-responses", "gemini": "gemini"}
@@ -72,10 +73,17 @@ def _launch(config: TurnConfig, system_prompt: str, bridge: Bridge) -> acp.Agent
     if system_prompt:
         env["QWEN_SYSTEM_MD"] = f"{config.home}/system.md"
 
+    return acp.AgentCommand(_command(Path(config.home)), env, files, mcp=False)
+
+
+def _command(scratch: Path) -> list[str]:
     script = locate.program("qwen", _INSTALL).with_name("cli.js")  # `qwen` itself only starts this.
-    node = edited_node(script.parent.glob("chunks/*.js"), _EDITS, Path(config.home), _INSTALL)
-    argv = [*node, "--expose-gc", str(script), "--acp", "--extensions", "none"]
-    return acp.AgentCommand(argv, env, files, mcp=False)
+    node = edited_node(script.parent.glob("chunks/*.js"), _EDITS, scratch, _INSTALL)
+    return [*node, "--expose-gc", str(script), "--acp", "--extensions", "none"]
+
+
+def _prepare(folder: Path) -> None:
+    compile_node_program(_command(folder), folder)
 
 
 def _settings(config: TurnConfig, bridge: Bridge) -> Json:
@@ -171,6 +179,7 @@ HARNESS = Harness(
     default_model=DEFAULT_MODELS["anthropic"],
     capabilities=acp.CAPABILITIES.but(images=True, subagents=True),
     locate=lambda: acp.needs("qwen", _INSTALL),
+    preparation=Preparation("qwen", _prepare),
     has_own_prompt=True,
     bare=Bare(_bare, _DIFFERENCES),
     track=_track,

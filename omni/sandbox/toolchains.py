@@ -8,7 +8,7 @@ from pathlib import Path
 
 import omni
 from omni import bundled
-from omni.core.folders import compiled_code_folder
+from omni.core.folders import prepared_harnesses_folder
 from omni.core.programs import path_entries
 from omni.sandbox import version_managers
 from omni.sandbox.view import View, inside, real
@@ -109,7 +109,7 @@ def moved_to(workspace: Path, siblings: Sequence[Path], variables: Mapping[str, 
 
 
 def seal_installation(view: View, workspace: Path) -> None:
-    """omni's Python, its package and the harnesses' compiled code are never writable, even inside the workspace."""
+    """omni's Python, its package and the harnesses' prepared files are never writable, even inside the workspace."""
     paths = [Path(omni.__file__).parent]
     paths += [Path(entry) for entry in sys.path if entry.endswith("-packages")]
     for prefix in {Path(sys.prefix), Path(sys.base_prefix)}:
@@ -125,10 +125,10 @@ def seal_installation(view: View, workspace: Path) -> None:
     for name in ("agents", "policies", "schemas", "templates"):
         view.protect(bundled.folder(name))
 
-    compiled = compiled_code_folder()
-    if view.access(real(compiled)) == "write":
-        compiled.mkdir(parents=True, exist_ok=True)  # Only what exists can be protected.
-    view.protect(compiled)
+    prepared = prepared_harnesses_folder()
+    if view.access(real(prepared)) == "write":
+        prepared.mkdir(parents=True, exist_ok=True)  # Only what exists can be protected.
+    view.protect(prepared)
 
 
 def logins() -> list[Path]:

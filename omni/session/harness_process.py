@@ -14,7 +14,7 @@ from omni.core.harness import MENU_FOLDER, Host, Message, Permission, TurnConfig
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import ToolCall, ToolOutput, ToolSpec
-from omni.harnesses import node_cache, registry
+from omni.harnesses import prepared, registry
 from omni.harnesses.boxed import SandboxedExecutor, adapter_source
 from omni.sandbox import caches
 from omni.sandbox.box import Sandbox
@@ -102,10 +102,10 @@ class HarnessProcess:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
 
-    def use_compiled_code(self, folder: Path) -> None:
+    def use_prepared_files(self, folder: Path) -> None:
         """Call it before the start."""
         self.sandbox.readable = [*self.sandbox.readable, folder]
-        self._own_variables[node_cache.FOLDER_VARIABLE] = str(folder)
+        self._own_variables[prepared.FOLDER_VARIABLE] = str(folder)
 
     async def start(self) -> SandboxedExecutor:
         """Start the worker, unless it is running."""

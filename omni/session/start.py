@@ -19,15 +19,16 @@ from omni.core.events import Attachment, EndEvent
 from omni.core.plan import Plan, SandboxSpec
 from omni.git import Checkout
 from omni.harnesses import registry
+from omni.harnesses.boxed import adapter_source
 from omni.plan.machine_floor import read_floor
 from omni.sandbox.box import Sandbox
 from omni.session.bug_reporter import BugReporter
-from omni.session.compiled_code import CompiledCode
 from omni.session.context import Family, SessionContext
 from omni.session.egress_pool import EgressPool
 from omni.session.harness_process import HarnessProcess, make_sandbox
 from omni.session.model_access import ModelAccess
 from omni.session.options import Options, Result
+from omni.session.preparing import PreparedFiles
 from omni.session.scratch import scratch_folder
 from omni.session.tracing import Tracing
 from omni.telemetry import settings as telemetry
@@ -167,7 +168,7 @@ class SessionRun:
         process = HarnessProcess(context, sandbox, model_access, self._bugs.log.hear_stderr)
         self._closing.push_async_callback(process.stop)
         model_access.check_key()
-        self._use_compiled_code(process, scratch)
+        self._use_prepared_files(process, scratch)
         # This runs as soon as the sandbox has been spawned, and fills the wait for it.
         asyncio.get_running_loop().call_soon(import_module, "omni.session.assembly")
         await process.start()
@@ -176,20 +177,23 @@ class SessionRun:
             context.secrets.add(value)
         return process
 
-    def _use_compiled_code(self, process: HarnessProcess, scratch: Path) -> None:
-        """Or has it made for later sessions."""
+    def _use_prepared_files(self, process: HarnessProcess, scratch: Path) -> None:
+        """Or has them made for later sessions."""
         context = self.context
-        if not context.harness.precompile or process.sandbox.backend == "none":
+        preparation = context.harness.preparation
+        if not preparation or process.sandbox.backend == "none":
             return
 
-        compiled = CompiledCode(context.harness.precompile())
-        if compiled.is_ready:
-            process.use_compiled_code(compiled.folder)
-        elif compiled.is_worth_making():
+        reference = registry.reference(context.plan.harness, context.plan.acp)
+        files = PreparedFiles(reference, preparation)
+        was_used = files.note_use()
+        if files.folder.is_dir():
+            process.use_prepared_files(files.folder)
+        elif was_used:
             spec = SandboxSpec(type=context.plan.sandbox.type)
-            readable = context.harness.locate()
+            readable = [*context.harness.locate(), adapter_source(reference)]
             alone = Sandbox(spec, context.checkout.root, scratch, sees_workspace=False, readable=readable)
-            self._closing.push_async_callback(cancel_and_wait, in_background(compiled.make(alone)))
+            self._closing.push_async_callback(cancel_and_wait, in_background(files.make(alone)))
 
     def _reserve_workspace(self, scratch: Path) -> None:
         context = self.context
