@@ -54,8 +54,9 @@ class AgentCommand:
 def _import_client() -> type["AcpClient"]:
     """The ACP SDK is slow to import, so a thread does it while the agent starts."""
     patches.skip_pydantic_field_docstrings()
-    from omni.harnesses.acp_client import AcpClient
+    from omni.harnesses.acp_client import AcpClient, build_validators
 
+    build_validators()
     return AcpClient
 
 

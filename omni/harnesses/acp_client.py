@@ -15,6 +15,23 @@ from omni.harnesses import questions
 from omni.harnesses.bridge import Bridge
 
 PROTOCOL_VERSION = 1
+_MESSAGES = (
+    schema.InitializeRequest,
+    schema.InitializeResponse,
+    schema.NewSessionRequest,
+    schema.NewSessionResponse,
+    schema.PromptRequest,
+    schema.PromptResponse,
+    schema.SessionNotification,
+    schema.AgentMessageChunk,
+    schema.RequestPermissionRequest,
+)
+
+
+def build_validators() -> None:
+    """Those of every session's messages. Otherwise the agent would wait for each when it is first used."""
+    for model in _MESSAGES:
+        model.model_rebuild()
 
 
 class AcpClient:

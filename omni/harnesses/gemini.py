@@ -149,6 +149,7 @@ def _withheld_tools(config: TurnConfig) -> list[str]:
 
 
 def _prepare(folder: Path) -> None:
+    os.environ["GEMINI_CLI_NO_RELAUNCH"] = "true"
     compile_node_program([*locate.command("gemini", _INSTALL), "--version"], folder)
 
 
