@@ -21,7 +21,7 @@ from omni.cli.sharing import check_server, run_once_shared
 from omni.core import patches
 from omni.core.egress import EgressRule
 from omni.core.errors import FAILED, GATED, INTERRUPTED, USAGE, Diagnostic, Invalid, OmniError
-from omni.core.events import Attachment
+from omni.core.images import Attachment
 from omni.core.plan import Plan
 from omni.core.text import dollars, printable
 from omni.git import Checkout

@@ -9,7 +9,7 @@ from omni.cli.flags import RunFlags
 from omni.cli.output.common import note
 from omni.cli.output.terminal import at_terminal
 from omni.core.errors import USAGE, OmniError
-from omni.core.events import Attachment
+from omni.core.images import Attachment
 
 MAX_PIPED_BYTES = 5 << 20
 QUIET_PIPE_SECONDS = 3

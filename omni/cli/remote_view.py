@@ -16,7 +16,8 @@ from omni.cli.output.terminal import TerminalFrontend, at_terminal
 from omni.client.sdk import Client
 from omni.core.api import Access, Entry, Instruction, Outcome, SessionInfo
 from omni.core.errors import OmniError
-from omni.core.frontend import Answer, Inquiry, Question
+from omni.core.frontend import Answer, Question
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.text import one_line
 from omni.transcript.lines import decode

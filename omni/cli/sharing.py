@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from omni.cli.output.common import note
-from omni.core.events import Attachment, Event
-from omni.core.frontend import Answer, Frontend, Inquiry, Question
+from omni.core.events import Event
+from omni.core.frontend import Answer, Frontend, Question
+from omni.core.images import Attachment
+from omni.core.inquiry import Inquiry
 from omni.core.plan import Plan
 from omni.git import Checkout
 from omni.session.options import Options, Result

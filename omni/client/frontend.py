@@ -14,8 +14,9 @@ from omni.core.api import Asked, Entry, Outcome
 from omni.core.bugs import in_background
 from omni.core.egress import is_private, split_host
 from omni.core.events import Event
-from omni.core.frontend import Answer, Frontend, Inquiry, Question
+from omni.core.frontend import Answer, Frontend, Question
 from omni.core.held_call import HeldCall
+from omni.core.inquiry import Inquiry
 from omni.core.runner_api import Job, Orders, Viewer
 from omni.session.session import Session
 from omni.transcript.lines import seq_of
@@ -131,7 +132,7 @@ class RemoteFrontend(Frontend):
         return await self._wait_for_answer(question, held)
 
     async def inquire(self, inquiry: Inquiry) -> str | None:
-        answer = await self._wait_for_answer(inquiry.as_question(self._job.plan.name), None)
+        answer = await self._wait_for_answer(Question.from_inquiry(inquiry, self._job.plan.name), None)
         return None if answer.outcome == "unattended" else answer.text
 
     async def _wait_for_answer(self, question: Question, held: HeldCall | None) -> Answer:

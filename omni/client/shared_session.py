@@ -17,7 +17,8 @@ from omni.client.uplink import RETRY_SECONDS, Uplink
 from omni.core.api import Asked, Entry, Outcome
 from omni.core.bugs import in_background
 from omni.core.errors import OmniError
-from omni.core.frontend import Answer, Inquiry, Question
+from omni.core.frontend import Answer, Question
+from omni.core.inquiry import Inquiry
 from omni.core.runner_api import LocalSession, Orders
 from omni.session.options import Result
 from omni.session.session import Session
@@ -132,7 +133,7 @@ class SharedSession:
                 return Answer(outcome="unattended")
             return Answer(outcome="approved", text=text)
 
-        answer = await self.ask(inquiry.as_question(self._session.context.plan.name), answer_here())
+        answer = await self.ask(Question.from_inquiry(inquiry, self._session.context.plan.name), answer_here())
         return None if answer.outcome == "unattended" else answer.text
 
     def _take_orders(self, orders: Orders) -> None:

@@ -13,9 +13,10 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from omni.core.errors import USAGE, OmniError
-from omni.core.events import Attachment, Status
+from omni.core.events import Status
 from omni.core.frontend import Answer, Question
 from omni.core.held_call import HeldCall
+from omni.core.images import Attachment
 from omni.core.model import Frozen
 from omni.core.script import ModelScript
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from omni.core.images import Attachment
 from omni.core.llm import MAIN, Usage
 from omni.core.model import Frozen, Json
 from omni.core.policy import Phase, PolicySet, Update, Verdict
@@ -62,14 +63,6 @@ class ResumeEvent(BaseEvent):
     """Only where the digest changed."""
     root: str = ""
     scripted: bool = False
-
-
-class Attachment(Frozen):
-    name: str
-    media_type: str
-    data: str = ""
-    """Base64. Transcripts keep only `sha256`."""
-    sha256: str = ""
 
 
 class MessageEvent(BaseEvent):

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from omni.core.events import ApprovalOutcome, Event
+from omni.core.inquiry import Inquiry
 from omni.core.model import Frozen
 
 THEY_SAID = "\nThey said: "
@@ -27,6 +28,10 @@ class Question(Frozen):
     """The edit that answering "always" makes; empty where that is not on offer."""
     choices: tuple[str, ...] = ()
     """The answers that an inquiry suggests."""
+
+    @classmethod
+    def from_inquiry(cls, inquiry: Inquiry, agent: str) -> "Question":
+        return cls(kind="inquiry", subject=inquiry.text, choices=inquiry.choices, agent=agent)
 
     @property
     def asker(self) -> str:
@@ -53,17 +58,6 @@ class Answer(Frozen):
         if self.reason:
             return refusal + THEY_SAID + self.reason
         return refusal
-
-
-class Inquiry(Frozen):
-    """The agent's own question to the person. Its answer grants nothing: rules still judge whatever follows."""
-
-    text: str
-    choices: tuple[str, ...] = ()
-    """Suggestions. The person may write something else."""
-
-    def as_question(self, agent: str) -> Question:
-        return Question(kind="inquiry", subject=self.text, choices=self.choices, agent=agent)
 
 
 class Frontend:

@@ -4,17 +4,20 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, Protocol, get_args, runtime_checkable
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, get_args, runtime_checkable
 
 from pydantic import Field
 
-from omni.core.events import Attachment
-from omni.core.frontend import Inquiry
+from omni.core.acp_agent import AcpAgent
+from omni.core.images import Attachment
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN, Wire
 from omni.core.model import Frozen, Json
-from omni.core.plan import AcpAgent, Plan
 from omni.core.policy import Phase
 from omni.core.tools import Dialect, ToolCall, ToolOutput, ToolSpec
+
+if TYPE_CHECKING:  # The worker has no use for it.
+    from omni.core.plan import Plan
 
 LIVE_OUTPUT_BYTES = 8000
 MENU_FOLDER = ".omni-menu"
@@ -257,6 +260,6 @@ class Harness:
     track: Callable[[Mapping[str, str], Json], str] = lambda headers, body: MAIN
     """Tells the conversation from sub-agents' (`sub:<id>`) and side calls (`side`). Header names are lower case."""
 
-    def keeps_its_prompt(self, plan: Plan) -> bool:
+    def keeps_its_prompt(self, plan: "Plan") -> bool:
         """Vendors' prompts are written for an agent with a shell and files, so only such an agent gets one."""
         return self.has_own_prompt and plan.os_env is not None and plan.system_prompt_mode == "append"

@@ -1,4 +1,4 @@
-"""Images that a tool gives the model."""
+"""Images for the model, from a person or from a tool."""
 
 import base64
 import hashlib
@@ -18,6 +18,14 @@ _MAGIC = {
     "image/webp": rb"RIFF....WEBP",
 }
 _JPEG_FRAME_HEADERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+
+class Attachment(Frozen):
+    name: str
+    media_type: str
+    data: str = ""
+    """Base64. Transcripts keep only `sha256`."""
+    sha256: str = ""
 
 
 class Image(Frozen):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from omni.core.acp_agent import AcpAgent
 from omni.core.egress import EgressRule
 from omni.core.limits import SandboxLimits
 from omni.core.model import Frozen, Json, digest
@@ -166,17 +167,6 @@ class Terminal(Frozen):
 
 
 Tool = Annotated[FunctionTool | McpServer | BuiltinTool | Terminal, Field(discriminator="type")]
-
-
-class AcpAgent(Frozen):
-    """A command that `harness: acp:<name>` runs."""
-
-    command: tuple[str, ...]
-    env: dict[str, str] = {}
-    wire: Literal["", "anthropic", "responses", "chat", "gemini"] = ""
-    """Empty when its model traffic cannot pass the gateway."""
-    tools: dict[str, Json] = {}
-    """Its tool names, each with the neutral `name` and `args` that it stands for."""
 
 
 class Delegation(Frozen):

@@ -8,8 +8,8 @@ from typing import Any, cast
 from acp import Client, connect_to_agent, schema
 
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
 from omni.core.harness import LIVE_OUTPUT_BYTES, Host, TextDelta, ToolCallComplete, TurnEvent
+from omni.core.images import Attachment
 from omni.core.model import Json
 from omni.harnesses import questions
 from omni.harnesses.bridge import Bridge

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from string import Template
 
+from omni.core.acp_agent import AcpAgent
 from omni.core.default_models import DEFAULT_MODELS
 from omni.core.harness import Harness, TurnConfig
-from omni.core.plan import AcpAgent
 from omni.core.tools import OS_TOOLS, Dialect, VendorTool
 from omni.harnesses import acp
 from omni.harnesses.bridge import Bridge

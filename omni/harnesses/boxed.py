@@ -13,8 +13,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from omni.core.bugs import WorkerBug, in_background, report_bug
-from omni.core.frontend import Inquiry
 from omni.core.harness import LIVE_OUTPUT_BYTES, Host, Message, TurnConfig, TurnError, TurnEvent
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.text import one_line

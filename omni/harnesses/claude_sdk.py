@@ -4,11 +4,12 @@ from omni.core import patches
 from omni.core.default_models import DEFAULT_MODELS
 from omni.core.harness import Capabilities, Executor, Harness, Host
 from omni.harnesses import claude, claude_bare
-from omni.harnesses.lazy_packages import load_on_use
+from omni.harnesses.lazy_packages import import_on_use, load_on_use
 
 
 def _executor(host: Host) -> Executor:
     load_on_use("claude_agent_sdk")
+    import_on_use("importlib.metadata")
     patches.keep_mcp_out_of_claude_sdk()
     patches.hide_package("opentelemetry")  # The SDK would load it to look for a trace, and the worker has none.
     from omni.harnesses.claude_sdk_executor import ClaudeSdk  # The SDK is slow to import, and only the worker needs it.

@@ -23,6 +23,23 @@ def load_on_use(*packages: str) -> None:
     sys.meta_path.insert(0, _Finder(packages))
 
 
+def import_on_use(name: str) -> None:
+    """Has `import name` give a stand-in for a module, which imports the real one when one of its names is used."""
+    stand_in = ModuleType(name)
+
+    def load(attribute: str) -> Any:
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        if sys.modules[name] is stand_in:
+            del sys.modules[name]
+        return getattr(import_module(name), attribute)
+
+    vars(stand_in)["__getattr__"] = load
+    package, _, last = name.rpartition(".")
+    if sys.modules.setdefault(name, stand_in) is stand_in and package:
+        setattr(import_module(package), last, stand_in)
+
+
 class _Finder:
     def __init__(self, packages: Sequence[str]) -> None:
         self._packages = packages

@@ -1,7 +1,7 @@
 """What an agent asks the person, where the vendor's own terminal UI is not there to show it."""
 
-from omni.core.frontend import Inquiry
 from omni.core.harness import Host
+from omni.core.inquiry import Inquiry
 from omni.core.model import Json
 
 UNANSWERED = "Nobody answered. Choose for yourself and say what you assumed, or end your turn with the question."

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import cache
 from pkgutil import resolve_name
 
+from omni.core.acp_agent import AcpAgent
 from omni.core.errors import OmniError, did_you_mean
 from omni.core.harness import Harness
-from omni.core.plan import AcpAgent
 
 BUILTIN = {
     "claude-sdk": "omni.harnesses.claude_sdk:HARNESS",

@@ -17,8 +17,8 @@ from typing import Any
 from omni.core import patches
 from omni.core.bugs import report_bug
 from omni.core.errors import OmniError
-from omni.core.frontend import Inquiry
 from omni.core.harness import Harness, Message, Permission, ShowsOutput, TurnConfig
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import ToolOutput, ToolSpec

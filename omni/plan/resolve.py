@@ -9,9 +9,10 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from omni.core.acp_agent import AcpAgent
 from omni.core.errors import Diagnostic, Invalid, OmniError
 from omni.core.model import Json
-from omni.core.plan import AcpAgent, Plan, Price
+from omni.core.plan import Plan, Price
 from omni.core.policy import Level, PolicySet
 from omni.core.project import ProjectPart
 from omni.git import Checkout

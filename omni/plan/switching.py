@@ -2,11 +2,12 @@
 
 import re
 
+from omni.core.acp_agent import AcpAgent
 from omni.core.default_models import MODEL_ALIASES
 from omni.core.errors import USAGE, OmniError
 from omni.core.harness import Harness
 from omni.core.llm import vendor_of
-from omni.core.plan import AcpAgent, ModelAuth, Plan
+from omni.core.plan import ModelAuth, Plan
 from omni.harnesses import registry
 
 _VENDORS_OWN_NAME = re.compile(r"(claude-[a-z]+-|claude-|gpt-|o|gemini-)\d.*|opus|sonnet|haiku")

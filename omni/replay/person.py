@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from omni.core.events import Event
-from omni.core.frontend import THEY_SAID, Answer, Frontend, Inquiry, Question
+from omni.core.frontend import THEY_SAID, Answer, Frontend, Question
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.script import ModelScript
 from omni.core.tools import ToolCall

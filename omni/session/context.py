@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from omni.core.events import Attachment
 from omni.core.harness import Harness
+from omni.core.images import Attachment
 from omni.core.llm import MAIN
 from omni.core.plan import Plan
 from omni.core.policy import PolicySet

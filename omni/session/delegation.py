@@ -9,8 +9,9 @@ from typing import Protocol
 
 from omni.core.bugs import in_background
 from omni.core.errors import OmniError
-from omni.core.events import Attachment, ChildEvent, Event, Parent
+from omni.core.events import ChildEvent, Event, Parent
 from omni.core.harness import Message
+from omni.core.images import Attachment
 from omni.core.llm import MAIN
 from omni.core.plan import Delegation, Plan
 from omni.core.policy import PolicySet, Rule

@@ -9,8 +9,8 @@ from pathlib import Path
 from string import Template
 
 from omni.core.bugs import in_background
-from omni.core.frontend import Inquiry
 from omni.core.harness import MENU_FOLDER, Host, Message, Permission, TurnConfig, TurnEvent
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import ToolCall, ToolOutput, ToolSpec

@@ -1,7 +1,7 @@
 """What a harness may ask of its session."""
 
-from omni.core.frontend import Inquiry
 from omni.core.harness import Permission
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.model import Json
 from omni.core.tools import ToolOutput

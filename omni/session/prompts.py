@@ -5,9 +5,10 @@ import base64
 from collections.abc import Sequence
 
 from omni.core.errors import OmniError
-from omni.core.events import Attachment, MessageEvent
-from omni.core.frontend import Inquiry
+from omni.core.events import MessageEvent
 from omni.core.harness import Harness, Message, Permission
+from omni.core.images import Attachment
+from omni.core.inquiry import Inquiry
 from omni.core.policy import Action
 from omni.session.context import SessionContext
 from omni.session.journal import Journal

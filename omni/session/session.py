@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from omni.core.errors import OmniError
-from omni.core.events import Attachment, CompactionEvent, Status
+from omni.core.events import CompactionEvent, Status
 from omni.core.harness import Host, Message, TurnEvent
+from omni.core.images import Attachment
 from omni.core.plan import Plan
 from omni.core.policy import PolicySet
 from omni.core.text import one_line

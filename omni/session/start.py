@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 
 from omni.core.bugs import cancel_and_wait, in_background
 from omni.core.errors import OmniError
-from omni.core.events import Attachment, EndEvent
+from omni.core.events import EndEvent
+from omni.core.images import Attachment
 from omni.core.plan import Plan, SandboxSpec
 from omni.git import Checkout
 from omni.harnesses import registry

@@ -14,9 +14,10 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from omni import bundled
+from omni.core.acp_agent import AcpAgent
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
-from omni.core.plan import AcpAgent, Plan
+from omni.core.images import Attachment
+from omni.core.plan import Plan
 from omni.core.script import ModelScript, Step
 from omni.core.tools import ToolCall
 from omni.git import Checkout, git

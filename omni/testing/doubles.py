@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 
 from omni.core.errors import OmniError
 from omni.core.events import Event
-from omni.core.frontend import Answer, Frontend, Inquiry, Question
+from omni.core.frontend import Answer, Frontend, Question
 from omni.core.harness import Host, Permission
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN, Usage
 from omni.core.model import Json
 from omni.core.script import ModelScript, Step

@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
-from omni.core.images import image_type
+from omni.core.images import Attachment, image_type
 
 MAX_BYTES = 5 << 20
 

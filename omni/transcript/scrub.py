@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-from omni.core.events import Attachment, Event, WorkspaceEvent
+from omni.core.events import Event, WorkspaceEvent
+from omni.core.images import Attachment
 from omni.core.model import Frozen
 from omni.transcript.secrets import MARK
 

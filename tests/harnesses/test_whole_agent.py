@@ -5,7 +5,7 @@ import json
 import pytest
 
 from omni.cli.output.terminal import parse_choice
-from omni.core.frontend import Inquiry
+from omni.core.inquiry import Inquiry
 from omni.harnesses import registry
 from omni.plan.resolve import Project
 from omni.spec.script import parse_script

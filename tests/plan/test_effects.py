@@ -2,9 +2,9 @@
 
 import pytest
 
+from omni.core.acp_agent import AcpAgent
 from omni.core.egress import EgressRule
 from omni.core.plan import (
-    AcpAgent,
     BuiltinTool,
     Credential,
     Delegation,

@@ -8,7 +8,8 @@ import re2
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni.core.events import Attachment, ToolCallEvent
+from omni.core.events import ToolCallEvent
+from omni.core.images import Attachment
 from omni.core.secret_words import ReadableSecret
 from omni.core.tools import ToolCall
 from omni.transcript.reader import read

@@ -17,7 +17,7 @@ from omni.cli.chat.waiting import WaitingLines
 from omni.cli.sharing import Sharing
 from omni.core.bugs import in_background
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
+from omni.core.images import Attachment
 from omni.core.plan import Plan
 from omni.core.text import dollars, one_line, printable
 from omni.git import Checkout

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
+from omni.core.images import Attachment
 from omni.core.policy import Action
 from omni.core.tools import ToolCall
 from omni.sandbox.secret_files import is_credential_file

@@ -16,7 +16,8 @@ from omni.cli.output.common import console
 from omni.cli.output.render import changes_text
 from omni.cli.output.terminal import TerminalFrontend, inquiry_text, parse_choice, question_text
 from omni.core.events import Event
-from omni.core.frontend import Answer, Inquiry, Question
+from omni.core.frontend import Answer, Question
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.text import printable
 

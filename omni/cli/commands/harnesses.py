@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from omni.cli.output.common import FormatOption, console, note, print_json
+from omni.core.acp_agent import AcpAgent
 from omni.core.errors import FAILED, OmniError
 from omni.core.harness import Harness
-from omni.core.plan import AcpAgent
 from omni.core.text import one_line
 from omni.git import Checkout
 from omni.harnesses import registry

@@ -10,7 +10,7 @@ from acp import schema
 
 from omni.cli.chat.mentions import Mentions
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
+from omni.core.images import Attachment
 from omni.core.text import one_line
 from omni.tools import attachments
 

@@ -18,7 +18,7 @@ from omni.cli.launch import options_of, report
 from omni.cli.output.common import note
 from omni.cli.prompt_input import attachments_of
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
+from omni.core.images import Attachment
 from omni.core.plan import Plan
 from omni.harnesses import registry
 from omni.sandbox import index_consent, powers

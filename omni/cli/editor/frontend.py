@@ -14,7 +14,8 @@ from omni.cli.editor.updates import EditorUpdate, ToolCallUpdates, notice_of, pl
 from omni.cli.output.arriving import ArrivingMessage
 from omni.core.bugs import in_background
 from omni.core.events import Event, MessageEvent
-from omni.core.frontend import Answer, Frontend, Inquiry, Question
+from omni.core.frontend import Answer, Frontend, Question
+from omni.core.inquiry import Inquiry
 from omni.core.llm import MAIN
 from omni.core.text import one_line, printable
 from omni.transcript.ids import new_id

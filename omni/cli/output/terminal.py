@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from omni.cli.output.common import console, note
 from omni.core.events import Event
-from omni.core.frontend import Answer, Frontend, Inquiry, Question
+from omni.core.frontend import Answer, Frontend, Question
+from omni.core.inquiry import Inquiry
 from omni.core.text import printable
 
 if TYPE_CHECKING:

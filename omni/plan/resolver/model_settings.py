@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from omni.core.acp_agent import AcpAgent
 from omni.core.default_models import DEFAULT_MODELS
 from omni.core.errors import OmniError, did_you_mean
 from omni.core.harness import Harness
 from omni.core.llm import vendor_of
-from omni.core.plan import AcpAgent, ModelAuth, Origin, Plan
+from omni.core.plan import ModelAuth, Origin, Plan
 from omni.harnesses import registry
 from omni.plan.former_defaults import written_model_key
 from omni.plan.resolver import acp_programs

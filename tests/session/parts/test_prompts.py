@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from omni.core.errors import OmniError
-from omni.core.events import Attachment
+from omni.core.images import Attachment
 from tests.support.judging import rules
 from tests.support.session_parts import HIDE_PINS, Parts, in_event_loop
 
