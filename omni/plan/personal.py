@@ -24,8 +24,8 @@ from omni.plan.resolver.project.settings import parse_settings
 from omni.plan.resolver.project.skills import COMMAND_FOLDERS, SKILL_FOLDERS, SkillReader
 from omni.plan.resolver.sources import CLUTTER
 from omni.policy.permission_rules import parse_rule
+from omni.spec.place import Place
 from omni.spec.tree import MAX_BYTES, UnreadableFile, decode
-from omni.spec.yaml import Place
 
 _OWN_FOLDERS = (".claude", ".codex", ".gemini", ".agents", ".qwen", ".kimi-code")
 

@@ -11,8 +11,8 @@ from omni.git import Checkout, git
 from omni.plan.fetch import GIT_PROTOCOLS, fetch_commit
 from omni.plan.resolver import layout, pins
 from omni.spec import yaml
+from omni.spec.place import Place
 from omni.spec.tree import Tree, WorkTree, decode, write_like
-from omni.spec.yaml import Place
 
 _MAX_DEPTH = 16
 _NAMESPACES = {"tag": "refs/tags", "branch": "refs/heads"}

@@ -11,8 +11,8 @@ from ruamel.yaml import YAML
 from omni.core.egress import EgressRule
 from omni.core.errors import Invalid, OmniError
 from omni.spec import yaml
+from omni.spec.place import Place
 from omni.spec.tree import decode, write_like
-from omni.spec.yaml import Place
 
 
 def add_egress_rule(path: Path, rule: EgressRule | str, agent: str = "") -> None:

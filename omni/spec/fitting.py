@@ -7,7 +7,7 @@ from pydantic_core import ErrorDetails
 
 from omni.core.errors import Diagnostic, Invalid
 from omni.spec.misfits import Misfit, explain
-from omni.spec.yaml import MAX_PROBLEMS, Map, Place, Seq
+from omni.spec.place import MAX_PROBLEMS, Map, Place, Seq
 
 
 def fit[M: BaseModel](model: type[M], place: Place, report: Callable[[Diagnostic], None]) -> M | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from omni.core.errors import Diagnostic, Invalid
-from omni.spec.yaml import MAX_DEPTH, Map, Mark, Place, Seq, pasting_fix
+from omni.spec.place import MAX_DEPTH, Map, Mark, Place, Seq, pasting_fix
 
 _STRING = r'"(?:\\.|[^"\\\n])*+"?'
 _STRING_OR_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")

@@ -8,8 +8,8 @@ from pydantic_core import ErrorDetails
 
 from omni.core.errors import Diagnostic, did_you_mean
 from omni.core.text import one_line
+from omni.spec.place import Place
 from omni.spec.shape import NAME
-from omni.spec.yaml import Place
 
 type Model = type[BaseModel]
 

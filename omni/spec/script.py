@@ -12,6 +12,7 @@ from omni.core.script import ModelScript, Step
 from omni.core.tools import ToolCall
 from omni.spec import yaml
 from omni.spec.fitting import require
+from omni.spec.place import Place
 from omni.spec.shape import FileModel, ScalarText, shorthand
 from omni.spec.tree import MAX_BYTES, decode
 
@@ -131,7 +132,7 @@ class ScriptFile(FileModel):
 
 def parse_script(data: Any, file: str = "script") -> ModelScript:
     """From plain values: a mapping with `steps`, or the steps alone. Raises `Invalid`."""
-    return require(ScriptFile, yaml.Place(file, data, line=0)).script()
+    return require(ScriptFile, Place(file, data, line=0)).script()
 
 
 def load_script(path: Path | str) -> ModelScript:

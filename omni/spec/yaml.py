@@ -6,17 +6,15 @@ a limit before the work is done.
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from _ruamel_yaml import CParser  # type: ignore[import-not-found]
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from omni.core.errors import Diagnostic, Invalid
+from omni.spec.place import MAX_DEPTH, MAX_PROBLEMS, NO_BREAK_FIX, Map, Mark, Place, Seq, pasting_fix
 
-MAX_DEPTH = 40
-MAX_PROBLEMS = 200
 MAX_ALIASED = 10_000
 MAX_ALIASED_TEXT = 1_000_000
 
@@ -28,61 +26,6 @@ _WORDS = {
 _NUMBER = re.compile(r"(?P<whole>[-+]?\d{1,18})|[-+]?(?:\d{1,18}\.\d*|\.\d+|\d{1,18})(?:[eE][-+]?\d{1,2})?", re.ASCII)
 _PLAIN_TYPES = ("str", "map", "seq", "int", "float", "bool", "null")
 _PLAIN_TAGS = {"!", *(f"tag:yaml.org,2002:{name}" for name in _PLAIN_TYPES)}
-NO_BREAK_FIX = "Replace the no-break space (U+00A0) on this line with a plain one."
-
-type Mark = tuple[int, int]
-"""A line and a column, counted from 1."""
-
-
-class Map(dict[str, Any]):
-    """A mapping that knows where each key was written."""
-
-    marks: dict[str, Mark]
-    pruned = False
-    """Whether a key that did not fit was left out."""
-
-
-class Seq(list[Any]):
-    """A list that knows where each item was written."""
-
-    marks: list[Mark]
-
-
-@dataclass(slots=True)
-class Place:
-    """A value and where it was written. `place / key` is the place of a part, or else as near to it as there is."""
-
-    file: str
-    value: Any = None
-    line: int = 1
-    column: int = 0
-
-    def has(self, key: str | int) -> bool:
-        if isinstance(self.value, list):
-            return isinstance(key, int) and key < len(self.value)
-        return isinstance(self.value, dict) and key in self.value
-
-    def __truediv__(self, key: str | int) -> "Place":
-        if not self.has(key):
-            return Place(self.file, None, self.line, self.column)
-        marks = getattr(self.value, "marks", None)
-        line, column = marks[key] if marks else (self.line, self.column)
-        return Place(self.file, self.value[key], line, column)
-
-    def first(self, *paths: str) -> "Place":
-        """The first of some dotted paths that is written, for a setting that has several spellings."""
-        for path in paths:
-            place = self
-            for key in path.split("."):
-                place /= key
-            if place.value is not None:
-                return place
-        return self
-
-    def problem(
-        self, code: str, message: str, fix: str = "", severity: Literal["error", "warning"] = "error"
-    ) -> Diagnostic:
-        return Diagnostic(severity, code, self.file, self.line, message, fix, self.column)
 
 
 def load(text: str, file: str = "", report: Callable[[Diagnostic], None] | None = None) -> Place:
@@ -124,15 +67,6 @@ def _syntax_problem(error: Exception, text: str, file: str) -> Diagnostic:
     source = "".join(text.split("\n")[line - 1 : line])
     message = f"not valid YAML: {problem} {context}".strip()
     return Diagnostic("error", "yaml-syntax", file, line, message, _syntax_fix(source, problem, context), column)
-
-
-def pasting_fix(source: str) -> str:
-    """The fix for a faulty line that still has the marks of the page that it was copied from; else empty."""
-    if "\xa0" in source:
-        return NO_BREAK_FIX
-    if source.startswith("```"):
-        return "Remove the Markdown fence."
-    return ""
 
 
 def _syntax_fix(source: str, problem: str, context: str) -> str:

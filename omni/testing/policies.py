@@ -17,8 +17,8 @@ from omni.plan.resolver.sets import Loaded
 from omni.policy.confine import constrain
 from omni.policy.engine import Engine
 from omni.session.policy_services import SessionServices
+from omni.spec.place import Place
 from omni.spec.policy_tests import MESSAGE_PHASES, PolicyStep, PolicyTest
-from omni.spec.yaml import Place
 from omni.testing.report import Case, StepVerdict, names_rule
 
 

@@ -10,9 +10,9 @@ from omni.core.text import one_line
 from omni.git import Checkout, git
 from omni.session.oneshot import run_once
 from omni.session.options import Result
+from omni.spec.place import Place
 from omni.spec.policy_tests import Expectations, Scenario
 from omni.spec.script import parse_script
-from omni.spec.yaml import Place
 from omni.testing.report import Case, StepVerdict, names_rule
 
 _GIT_SETTINGS = {"user.name": "omni test", "user.email": "test@example.com", "commit.gpgsign": "false"}

@@ -18,10 +18,10 @@ from omni.plan.resolver import documents, layout
 from omni.plan.resolver import sets as resolve_sets
 from omni.plan.validate import targets
 from omni.sandbox.powers import confirmed, host_powers
+from omni.spec.place import Place
 from omni.spec.policy_set import PolicySetFile
 from omni.spec.policy_tests import Scenario
 from omni.spec.tree import Tree, WorkTree
-from omni.spec.yaml import Place
 from omni.testing.policies import run_policy_test
 from omni.testing.report import Case
 from omni.transcript.store import Store

@@ -29,7 +29,7 @@ from omni.policy.check import check_plan
 from omni.policy.confine import constrain
 from omni.spec.agent import AgentFile, InlineAgent
 from omni.spec.environment import SandboxFile
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 MAX_LEVELS = 6
 MAX_AGENTS = 100

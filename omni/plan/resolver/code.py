@@ -12,7 +12,7 @@ from posixpath import dirname, join
 from omni.core.errors import did_you_mean
 from omni.plan.resolver.refusals import refuse_tokens
 from omni.plan.resolver.sources import Sources
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 MAX_FILES = 500
 SCRIPTS = (".py", ".ts", ".js", ".mjs", ".cjs", ".sh")

@@ -5,7 +5,7 @@ from omni.plan.resolver.documents import Document, read
 from omni.plan.resolver.refusals import refuse_nul_escapes, refuse_secrets, refuse_tokens
 from omni.plan.resolver.sources import Sources
 from omni.spec.config import ConfigFile
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 
 def read_config(sources: Sources) -> Document[ConfigFile]:

@@ -9,7 +9,7 @@ from omni.core.plan import Origin
 from omni.plan.resolver.sources import Sources
 from omni.spec import yaml
 from omni.spec.fitting import fit
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 
 class Document[M: BaseModel](NamedTuple):

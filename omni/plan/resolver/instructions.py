@@ -11,7 +11,7 @@ from omni.core.model import Json
 from omni.plan.resolver.refusals import refuse_nul_byte, refuse_tokens
 from omni.plan.resolver.sources import Sources
 from omni.spec.agent import AgentFile
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 _PARAM = re.compile(r"\{\{ *(?P<prefix>params\.)?(?P<name>[\w-]+) *\}\}")
 _FILE_NAME = re.compile(r"\S+\.(md|txt|markdown)", re.IGNORECASE)

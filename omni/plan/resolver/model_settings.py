@@ -18,7 +18,7 @@ from omni.plan.resolver.sources import Sources
 from omni.plan.switching import may_be_named, mismatch, model_on
 from omni.spec.agent import AgentFile
 from omni.spec.environment import AuthFile, braced
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 SPELLINGS = {
     "harness": ("executor.harness", "executor.config.harness"),

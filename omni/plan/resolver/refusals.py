@@ -7,7 +7,7 @@ from dataclasses import replace
 from omni.core.errors import Diagnostic
 from omni.plan.resolver import layout
 from omni.plan.resolver.sources import Sources
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 from omni.transcript.secrets import Secrets
 
 MAX_REPORTED = 20

@@ -17,9 +17,9 @@ from omni.plan.resolver.sources import BUNDLED, Sources
 from omni.policy.builtins.registry import builtin_name
 from omni.policy.check import check_set
 from omni.spec.fitting import fit
+from omni.spec.place import Place
 from omni.spec.policy_set import Pin, PolicySetFile
 from omni.spec.tree import RefTree
-from omni.spec.yaml import Place
 
 # The keys under which a file may write a rule's parameters, and its builtin or handler.
 _PARAMS = ("with", "factory_params", "function.arguments", "handler.arguments")

@@ -11,7 +11,7 @@ from omni.plan.resolver.refusals import refuse_nul_byte, refuse_nul_escapes, ref
 from omni.plan.resolver.sources import Sources
 from omni.spec.agent import SkillFile
 from omni.spec.fitting import fit
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 MAX_SKILL_FILES = 200
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n(?:.*?\n)??)---[ \t]*(?:\n|\Z)", re.DOTALL)

@@ -15,8 +15,8 @@ from omni.plan.resolver.refusals import refuse_nul_escapes, refuse_secrets, refu
 from omni.plan.resolver.sources import Sources
 from omni.spec.agent import AgentFile, BuiltinFile, FunctionFile, InheritFile, McpFile, TerminalFile, ToolsFile
 from omni.spec.environment import braced
+from omni.spec.place import Place
 from omni.spec.shape import NAME
-from omni.spec.yaml import Place
 
 BUILTINS = ("web_fetch", "web_search", "sys_add_policy", "subagent", "vendor_fetch")
 ONLY_IN_OMNIGENT = (

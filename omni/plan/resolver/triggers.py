@@ -7,7 +7,7 @@ from omni.core.triggers import Trigger
 from omni.plan.resolver.documents import origin
 from omni.plan.resolver.sources import Sources
 from omni.spec.agent import AgentFile, InlineAgent
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 
 class ResolvedTriggers(NamedTuple):

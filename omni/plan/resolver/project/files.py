@@ -11,7 +11,7 @@ from typing import Protocol
 from omni.core.errors import Diagnostic
 from omni.core.key_files import is_key_file, is_settings_name
 from omni.plan.resolver.sources import Sources
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 from omni.transcript.secrets import Secrets
 
 MAX_DEPTH = 8

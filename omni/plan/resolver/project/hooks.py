@@ -12,7 +12,7 @@ from omni.core.project import HOOK_EVENTS, Hook, HookEvent
 from omni.plan.resolver.project.files import SetupFiles, warn
 from omni.plan.resolver.project.permissions import is_rule
 from omni.plan.resolver.project.settings import entries, items, text_at
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 _TYPES = ("command", "http", "mcp_tool", "prompt", "agent")
 _RUNS_A_SCRIPT = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|bun|deno|tsx|ruby|perl|php|uv|npx|run|env|exec|source|\.")

@@ -8,7 +8,7 @@ from omni.core import globs
 from omni.core.project import InstructionFile
 from omni.plan.resolver.project.files import SetupFiles, walk, warn
 from omni.plan.resolver.project.markdown import Page, imports, read_page, without_comments
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 MAX_HOPS = 4
 MAX_CHARACTERS = 1_000_000

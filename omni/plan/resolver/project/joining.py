@@ -10,7 +10,7 @@ from omni.plan.resolver.documents import origin
 from omni.plan.resolver.project.files import SharedFiles, walk, warn
 from omni.plan.resolver.project.reader import ProjectParts, read_project
 from omni.plan.resolver.sources import Sources
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 SET_NAME = "project"
 

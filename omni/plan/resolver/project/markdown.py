@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from omni.core.errors import Invalid
-from omni.spec import yaml
-from omni.spec.yaml import Map, Place
+from omni.spec.place import Map, Place
 
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n(?:.*?\n)??)---[ \t]*(?:\n|\Z)", re.DOTALL)
 _KEY_AND_TEXT = re.compile(r"([\w-]+):(.*)")
@@ -105,7 +104,7 @@ def _lines(page: Page) -> Iterator[_Line]:
 def _front_matter(text: str, file: str) -> Place:
     """The vendors also take what is not quite YAML, such as `description: Use it when: ...`."""
     with suppress(Invalid):
-        place = yaml.load(text, file)
+        place = _load_yaml(text, file)
         if isinstance(place.value, dict):
             return place
 
@@ -124,5 +123,11 @@ def _front_matter(text: str, file: str) -> Place:
 
 def _value_of(entry: str, key: str) -> object:
     with suppress(Invalid):
-        return (yaml.load(entry) / key).value
+        return (_load_yaml(entry) / key).value
     return entry.removeprefix(f"{key}:").strip()
+
+
+def _load_yaml(text: str, file: str = "") -> Place:
+    from omni.spec import yaml  # Most sessions start with no front matter to read.
+
+    return yaml.load(text, file)

@@ -13,7 +13,7 @@ from omni.core.policy import Rule
 from omni.plan.resolver.project.files import SetupFiles, warn
 from omni.plan.resolver.project.settings import is_a, items
 from omni.policy.permission_rules import READING_TOOLS, WRITING_TOOLS, parse_rule
-from omni.spec.yaml import NO_BREAK_FIX, Place
+from omni.spec.place import NO_BREAK_FIX, Place
 
 type PermissionAction = Literal["deny", "ask"]
 

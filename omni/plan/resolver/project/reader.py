@@ -21,7 +21,7 @@ from omni.plan.resolver.project.variables import read_variables, value_of
 from omni.plan.resolver.refusals import holds_secret
 from omni.plan.resolver.sources import Sources
 from omni.policy.permission_rules import parse_rule
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 CODEX_RULES = ".codex/rules"
 HOOK_SCRIPTS = (".claude/hooks", ".codex/hooks")

@@ -11,7 +11,7 @@ from omni.plan.resolver.project.settings import CODEX, GEMINI, entries, is_a, it
 from omni.plan.resolver.project.variables import value_of
 from omni.plan.resolver.refusals import holds_secret
 from omni.spec.environment import braced
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 _READ = {
     *("type", "command", "args", "env", "url", "httpUrl", "headers", "description", "enabled", "disabled"),

@@ -8,7 +8,7 @@ from typing import Any
 from omni.core.errors import Invalid
 from omni.plan.resolver.project.files import SetupFiles
 from omni.spec import json_text
-from omni.spec.yaml import Map, Place
+from omni.spec.place import Map, Place
 
 CLAUDE = ".claude/settings.json"
 MCP = ".mcp.json"

@@ -10,7 +10,7 @@ from omni.core.project import SlashCommand
 from omni.core.text import one_line
 from omni.plan.resolver.project.files import SetupFiles, walk, warn
 from omni.plan.resolver.project.markdown import Page, read_page
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 SKILL_FOLDERS = (
     ".claude/skills",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from omni.plan.resolver.project.files import SetupFiles, warn
 from omni.plan.resolver.project.settings import entries
 from omni.plan.resolver.refusals import is_literal_secret
-from omni.spec.yaml import Place
+from omni.spec.place import Place
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _RESERVED = re.compile(
