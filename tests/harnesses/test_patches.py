@@ -33,6 +33,40 @@ def test_a_model_is_built_on_first_use(tmp_path):
     assert printed(tmp_path, MODEL + code) == ["True", "False", "1"]
 
 
+DATACLASSES = """
+import dataclasses, inspect, pickle
+
+@dataclasses.dataclass(frozen=True, order=True, slots=True)
+class Point:
+    "Described."
+    x: int
+    tags: list = dataclasses.field(default_factory=list, compare=False)
+
+class Named(Point):
+    def __init__(self):
+        super().__init__(2)
+
+print(Named(), Point(1) == Point(1), Point(1) < Point(2), len({Point(1), Point(1)}), inspect.signature(Point))
+print(pickle.loads(pickle.dumps(Point(3))), dataclasses.replace(Point(1), x=4))
+for mistake in (lambda: Point(), lambda: setattr(Point(1), "x", 2)):
+    try:
+        mistake()
+    except Exception as error:
+        print(repr(error))
+"""
+
+
+def test_a_dataclass_works_the_same_with_its_methods_compiled_on_first_use(tmp_path):
+    patched = printed(tmp_path, "from omni.core import patches\npatches.speed_up_imports()\n" + DATACLASSES)
+    assert patched == printed(tmp_path, DATACLASSES) and "FrozenInstanceError" in "".join(patched)
+
+
+def test_a_module_that_is_imported_on_use_gives_what_it_would_have(tmp_path):
+    code = "import sys\nfrom omni.harnesses.lazy_packages import import_on_use\nimport_on_use('importlib.metadata')\n"
+    code += "import importlib.metadata\nprint('email' in sys.modules, importlib.metadata.metadata('pytest')['Name'])"
+    assert printed(tmp_path, code) == ["False", "pytest"]
+
+
 def test_the_docstrings_of_fields_are_not_read(tmp_path):
     code = "patches.skip_pydantic_field_docstrings()\n"
     code += "for model in (before, define()): print(model.model_fields['field'].description)"

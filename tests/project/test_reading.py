@@ -196,7 +196,9 @@ def test_a_secret_stays_out_of_the_plan(repo):
     assert len(problems(repo)) == 3
 
 
-@pytest.mark.parametrize("name", ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "https_proxy", "NODE_OPTIONS", "LD_PRELOAD"])
+@pytest.mark.parametrize(
+    "name", ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "https_proxy", "NODE_OPTIONS", "NODE_COMPILE_CACHE", "LD_PRELOAD"]
+)
 def test_a_variable_cannot_move_the_model_or_load_code(repo, name):
     plan = taking_all(repo, settings(env={name: "x", "PYTHONPATH": "src", "CI": True}))
     assert plan.project.env == {"CI": "true", "PYTHONPATH": "src"}
