@@ -4,8 +4,8 @@ It times one prompt, from the command to its exit, and each tool call that edits
 comes, with no hook, sandbox or gateway, and keeps its home from one run to the next, as it would for a user. A terminal
 UI is timed until its answer is drawn. `openai-agents` is a library, so its bare run is a short Python program.
 
-The repository has one file, unless $OMNI_BENCH_REPO names one to clone. The names `floor` and `growth` pick the last
-two rows, which have no omni in them.
+The repository has one file, unless $OMNI_BENCH_REPO names one to clone. The name `growth` picks the last row, which
+has no omni in it. The harnesses of `make conformance` are timed when they are named.
 """
 
 import json
@@ -20,10 +20,12 @@ from benchmarks.common import best, report
 from benchmarks.run import ANSWER, PROMPT, SYSTEM, Subject, inside, programs
 from omni.core.harness import BareRun, TurnConfig
 from omni.harnesses import claude, codex, locate, registry
+from omni.sandbox import bwrap
 from tests.support.model_server import ModelServer
 
 RUNS = int(os.environ.get("OMNI_BENCH_RUNS", 5))
 CALLS = 10
+PREPARING_SECONDS = 3
 EDIT = "echo {n} >> notes.txt; printf ran-%s. {n}"
 PROMPT_TARGETS = {"claude-sdk": 4, "openai-agents": None, "antigravity": None}
 """For the harnesses that are not a program of their own."""
@@ -36,8 +38,9 @@ ONE_PROMPT = {
     "hermes": ["hermes", "--yolo", "-z"],
 }
 """How a person gives these a prompt. `make conformance` installs them, and Antigravity."""
-LEAST_PYTHON = "import asyncio, pydantic; pydantic.create_model('Model', field=int)"
-"""What both the command and its sandboxed worker need before any code of omni's."""
+LEAST_WORKER = "import asyncio, pydantic; pydantic.create_model('Model', field=int)"
+LEAST_COMMAND = f"import os, sys, typer; {LEAST_WORKER}; os.execvp(sys.argv[1], sys.argv[1:])"
+"""What the sandboxed worker and the command need before any code of omni's."""
 OPENAI_AGENTS = """
 import asyncio, subprocess, sys
 from agents import Agent, Runner, function_tool
@@ -139,17 +142,29 @@ class Bare(Subject):
         return line
 
 
+def least_start():
+    """The seconds for a Python with omni's libraries to start another in an empty sandbox."""
+    sandbox = ["bwrap", *bwrap.ISOLATION, "--ro-bind", "/", "/"]
+    command = [sys.executable, "-c", LEAST_COMMAND, *sandbox, sys.executable, "-I", "-c", LEAST_WORKER]
+    return best(lambda: subprocess.run(command, check=True), runs=1)
+
+
 def measure(program, harness):
-    """The best seconds for a prompt and for an editing call, under omni and bare. The two take turns."""
+    """The seconds for a prompt and for an editing call, under omni and bare, and for `least_start`. They take turns."""
     with ModelServer() as server:
         subjects = {"omni": Governed(program, harness, server), "bare": Bare(harness, server)}
         seconds = {name: {"call": [], "prompt": []} for name in subjects}
-        for _ in range(2):  # These also fill the caches.
-            for name, subject in subjects.items():
-                seconds[name]["call"].append(subject.each_call(CALLS, EDIT))
+        seconds["least"] = []
+        for _ in range(2):  # These fill the caches, and give omni the time to prepare the program.
+            for subject in subjects.values():
+                subject.session(delay=PREPARING_SECONDS if subject.harness.preparation else 0)
         for _ in range(RUNS):
             for name, subject in subjects.items():
                 seconds[name]["prompt"].append(subject.session())
+            seconds["least"].append(least_start())
+        for _ in range(2):
+            for name, subject in subjects.items():
+                seconds[name]["call"].append(subject.each_call(CALLS, EDIT))
     return seconds
 
 
@@ -167,10 +182,6 @@ def main(names):
             early, late = inside("harnesses")
             report("a step of the bare openai-agents, late in 500", late, early, "ms", against="early")
             continue
-        if harness == "floor":
-            seconds = best(lambda: subprocess.run([sys.executable, "-c", LEAST_PYTHON], check=True), 2 * RUNS)
-            report("starting Python with only asyncio and pydantic", seconds)
-            continue
 
         seconds = inside("harnesses", programs()[0], harness)
         case = harness
@@ -178,7 +189,9 @@ def main(names):
             case += f", in {Path(os.environ['OMNI_BENCH_REPO']).name}"
 
         prompts = [min(seconds[name]["prompt"]) for name in ("omni", "bare")]
-        report(f"one prompt, {case}", *prompts, "s", against="bare", target=PROMPT_TARGETS.get(harness, 1.25))
+        if report(f"one prompt, {case}", *prompts, against="bare", target=PROMPT_TARGETS.get(harness, 1.25)) is False:
+            bare = prompts[1]
+            report("  its floor", bare + min(seconds["least"]), bare, against="bare")
         calls = [1000 * min(seconds[name]["call"]) for name in ("omni", "bare")]
         report(f"an editing call, {case}", *calls, "ms", against="bare", target=1.5)
 
@@ -188,4 +201,4 @@ if __name__ == "__main__":
         os.chdir(Path.home())  # omni takes no program from the checkout that it is started in.
         print(json.dumps(measure(*sys.argv[2:]) if sys.argv[2:] else bare_growth()))
     else:
-        main(sys.argv[1:] or [*registry.BUILTIN, "floor", "growth"])
+        main(sys.argv[1:] or [*registry.BUILTIN, "growth"])

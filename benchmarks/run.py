@@ -168,8 +168,11 @@ def main(harnesses):
         report(f"one prompt, {harness}", omni["prompt"], peer["prompt"], "s", target=0.25)
         shell = (1000 * figures["shell"] for figures in (omni, peer))
         report(f"each further shell call, {harness}", *shell, "ms", target=SHELL_TARGETS[harness])
-        memory = (sum(size for _, size in figures["memory"]) for figures in (omni, peer))
+        memory = [sum(size for _, size in figures["memory"]) for figures in (omni, peer)]
         report(f"memory in a session (PSS), {harness}", *memory, "MiB", target=0.5)
+        vendors = sum(size for name, size in omni["memory"] if name.startswith("claude"))
+        if vendors:
+            report("  Claude Code's own part of that", vendors, memory[1], "MiB")
         for name, size in omni["memory"]:
             print(f"    {size:6.1f} MiB  {name}")
     report("--help", omni["help"], peer["help"], "s", target=0.5)

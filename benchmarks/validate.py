@@ -1,5 +1,6 @@
 """`omni validate` on many agent images, beside Omnigent only loading the same images. Each run is a fresh process."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -71,7 +72,7 @@ def repository(root, images):
 def validate(root, images):
     # Through the peer's launcher, so that both pay for the same namespaces.
     done = peer_run(Path(sys.executable).with_name("omni"), "validate", cwd=root)
-    assert done.stdout == f"Checked {images} agents: no problems.\n", done.stdout
+    assert re.fullmatch(rf"Checked {images} agents?: no problems.\n", done.stdout), done.stdout
 
 
 def first_time(root, images):
@@ -91,6 +92,8 @@ def main():
         first = best(lambda: first_time(small, 200))
         report("validate 200 images, the first time", first, peer, target=1)
         report("validate 200 images, after one edit", best(lambda: after_an_edit(small, next(edits))), peer, target=0.5)
+        single = repository(Path(scratch, "single"), 1)
+        report("  the floor of both, a single image", best(lambda: first_time(single, 1)), peer)
         many = best(lambda: first_time(large, 2000), runs=2)
         report("validate 2,000 images, the first time", many, first, against="200 images", target=10)
 
