@@ -224,15 +224,16 @@ class Store:
 
     def _needs_no_set_up(self, id: str) -> bool:
         """Whether a session is one of `omni claude` or its kin, or a sub-agent of such a one."""
-        catalog = self.places.catalog()
-        seen = set()
-        while id in catalog and id not in seen:
-            seen.add(id)
-            first = header(catalog.path(id))
-            if not first.parent or first.parent.relation != "child":
-                return first.plan.get("source") == BARE_AGENT
-            id = first.parent.session
-        return False
+        first = header(self.running / f"{id}{SUFFIX}")
+        seen = {id}
+        while first.parent and first.parent.relation == "child":
+            parent = first.parent.session
+            catalog = self.places.catalog()
+            if parent in seen or parent not in catalog:
+                return False
+            seen.add(parent)
+            first = header(catalog.path(parent))
+        return first.plan.get("source") == BARE_AGENT
 
     def _publish_to_branch(self, branch: SessionBranch, id: str, data: bytes) -> Path:
         """This commits, so a transcript that `omni commit` would stop on is held back for that command."""

@@ -67,6 +67,7 @@ class Importer:
         self.agent = agent
         self._counted: dict[str, str] = {}
         self._shared_calls = SharedCalls(store)
+        self._stored_ids = set(store.places.catalog(worktrees=False, running=False).ids())
 
     def add(self, file: Path) -> Imported:
         """Imports one file. A session that is here already gets only what its source has gained."""
@@ -76,7 +77,8 @@ class Importer:
         events = self._shared_calls.mark(header, draft.events, draft.tokens_before)
 
         status: Literal["imported", "extended", "unchanged"]
-        path = self.store.stored(header.id)
+        path = self.store.stored(header.id) if header.id in self._stored_ids else None
+        self._stored_ids.add(header.id)
         if path is None:
             status = "imported"
             new = events
