@@ -21,8 +21,8 @@ FOREVER = 7 * 24 * 3600
 HOOK = {"hooks": [{"type": "command", "command": HOOK_COMMAND, "timeout": FOREVER, "onFailure": "block"}]}
 SHELL_PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zshenv", ".zprofile", ".zshrc", ".zlogin")
 """Vendors run hooks through a shell, so an agent that could write these could answer for the hook."""
-SETTLE_SECONDS = 0.3
-"""How long a program takes to register the tools that it has just been told of."""
+SETTLE_SECONDS = 0.1
+"""The time for a program to register the tools that it has just been told of. With none, Claude Code can miss them."""
 
 
 async def _no_hooks(hook: Json) -> Json:
