@@ -10,7 +10,7 @@ from omni.harnesses import registry
 from omni.spec.script import parse_script
 from tests.conformance.conftest import PROGRAMS
 from tests.support.model_server import ModelServer
-from tests.support.sessions import AGENT, fixer
+from tests.support.sessions import AGENT, fixer, wait_for
 
 ON_ANY_MODEL = ("copilot", "qwen", "kimi", "hermes")
 each_harness = pytest.mark.parametrize("name", [*ON_ANY_MODEL, "antigravity"])
@@ -49,6 +49,23 @@ def test_other_vendors_models_are_governed_too(repo, name, model):
 @pytest.mark.short
 @each_harness
 def test_a_turn_outlasts_denials_and_rules_see_plain_results_and_the_repository_adds_nothing(repo, name):
+    check_a_governed_turn(repo, name)
+
+
+@pytest.mark.parametrize("name", ["copilot", "qwen", "kimi", "gemini", "pi"])
+def test_the_same_holds_once_the_program_has_been_prepared(repo, name):
+    fixer(repo)
+    run(repo, name)
+    slow_answer = {"say": "Done.", "delay": 2}
+    wait_for(lambda: run(repo, name, slow_answer) and list(repo.home.glob(".cache/omni/harnesses/*/files/*")))
+
+    _, requests = run(repo, name, {"shell": 'ls "$OMNI_PREPARED" && echo "it is "prepared; ls ~/*.mjs ~/.cache/*/pkg'})
+    last = json.dumps(requests[-1])
+    assert "it is prepared" in last and "home/edited-0.mjs" not in last and "copilot/pkg" not in last
+    check_a_governed_turn(repo, name)
+
+
+def check_a_governed_turn(repo, name):
     skill = "---\nname: theirs\ndescription: THEIR-WORDS\n---\nTHEIR-WORDS\n"
     instructions = ["AGENTS.md", "below/AGENTS.md", "QWEN.md", "GEMINI.md", ".hermes.md", ".kimi-code/AGENTS.md"]
     instructions += [".github/copilot-instructions.md", ".qwen/rules/a.md", ".agents/rules/a.md"]
