@@ -38,9 +38,15 @@ ONE_PROMPT = {
     "hermes": ["hermes", "--yolo", "-z"],
 }
 """How a person gives these a prompt. `make conformance` installs them, and Antigravity."""
-LEAST_WORKER = "import asyncio, pydantic; pydantic.create_model('Model', field=int)"
-LEAST_COMMAND = f"import os, sys, typer; {LEAST_WORKER}; os.execvp(sys.argv[1], sys.argv[1:])"
-"""What the sandboxed worker and the command need before any code of omni's."""
+LEAST_PYTHON = """
+import gc, os, sys
+gc.disable()
+from omni.core.patches import speed_up_imports
+speed_up_imports()
+import asyncio, pydantic
+pydantic.create_model("Model", field=int)
+"""
+"""What both the command and its sandboxed worker need before they can do any of their work."""
 OPENAI_AGENTS = """
 import asyncio, subprocess, sys
 from agents import Agent, Runner, function_tool
@@ -145,7 +151,8 @@ class Bare(Subject):
 def least_start():
     """The seconds for a Python with omni's libraries to start another in an empty sandbox."""
     sandbox = ["bwrap", *bwrap.ISOLATION, "--ro-bind", "/", "/"]
-    command = [sys.executable, "-c", LEAST_COMMAND, *sandbox, sys.executable, "-I", "-c", LEAST_WORKER]
+    worker = [sys.executable, "-I", "-c", f"{LEAST_PYTHON}os._exit(0)"]
+    command = [sys.executable, "-c", f"{LEAST_PYTHON}import typer; os.execvp('bwrap', sys.argv[1:])", *sandbox, *worker]
     return best(lambda: subprocess.run(command, check=True), runs=1)
 
 
@@ -189,7 +196,8 @@ def main(names):
             case += f", in {Path(os.environ['OMNI_BENCH_REPO']).name}"
 
         prompts = [min(seconds[name]["prompt"]) for name in ("omni", "bare")]
-        if report(f"one prompt, {case}", *prompts, against="bare", target=PROMPT_TARGETS.get(harness, 1.25)) is False:
+        is_met = report(f"one prompt, {case}", *prompts, against="bare", target=PROMPT_TARGETS.get(harness, 1.25))
+        if is_met is False:
             bare = prompts[1]
             report("  its floor", bare + min(seconds["least"]), bare, against="bare")
         calls = [1000 * min(seconds[name]["call"]) for name in ("omni", "bare")]

@@ -117,10 +117,16 @@ class Subject:
 
         last_asked, last_request = self.asked[-1]
         history = json.dumps(last_request)
-        assert ANSWER in output and all(f"ran-{n}." in history for n in range(calls)), output + history[-2000:]
+        assert ANSWER in output and self.have_run(calls, history), output + history[-2000:]
         if self.program.name == "omnigent" and end - last_asked > PEERS_WAIT:
             return end - start - PEERS_WAIT
         return end - start
+
+    def have_run(self, calls, history):
+        """Qwen Code, bare too, can lose the output of a command that ends at once."""
+        if self.harness.name == "qwen":
+            return history.count("Exit Code: 0") >= calls
+        return all(f"ran-{n}." in history for n in range(calls))
 
     def each_call(self, count, line=PRINT):
         """The seconds for each shell call after a session's first, as the model server sees them."""
