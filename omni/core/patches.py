@@ -121,16 +121,6 @@ def build_pydantic_models_on_first_use() -> None:
     import_module("pydantic.main").BaseModel.model_config["defer_build"] = True
 
 
-def skip_pydantic_field_docstrings() -> None:
-    """The ACP SDK has pydantic read its source again for each model, to get descriptions that omni never shows."""
-    fields = import_module("pydantic._internal._fields")
-    vars(fields)["extract_docstrings_from_cls"] = _no_docstrings
-
-
-def _no_docstrings(*args: object, **options: object) -> dict[str, str]:
-    return {}
-
-
 def send_history_unchecked(api: Any, history_key: str) -> None:
     """Makes one API of one OpenAI client send its history as it is.
 

@@ -22,6 +22,7 @@ from omni.core.tools import Dialect, ToolSpec
 from omni.harnesses import locate
 from omni.harnesses.bridge import HOOK_COMMAND, Bridge
 from omni.harnesses.channel import LINE_LIMIT
+from omni.harnesses.lazy_packages import load_on_use
 from omni.harnesses.prepared import with_compiled_code
 from omni.harnesses.turns import not_a_command, track_of, until_turn_ends
 
@@ -52,11 +53,11 @@ class AgentCommand:
 
 
 def _import_client() -> type["AcpClient"]:
-    """The ACP SDK is slow to import, so a thread does it while the agent starts."""
-    patches.skip_pydantic_field_docstrings()
-    from omni.harnesses.acp_client import AcpClient, build_validators
+    """Of the ACP SDK, it loads only the connection."""
+    load_on_use("acp")
+    patches.hide_package("opentelemetry")
+    from omni.harnesses.acp_client import AcpClient
 
-    build_validators()
     return AcpClient
 
 
@@ -64,7 +65,6 @@ class Acp:
     """The executor for an ACP agent. `launch` is given the turn's settings, the system prompt and the bridge."""
 
     def __init__(self, launch: Callable[[TurnConfig, str, Bridge], AgentCommand], host: WorkerHost) -> None:
-        self._client_class = asyncio.get_running_loop().run_in_executor(None, _import_client)
         self._launch = launch
         self._host = host
         self._events: asyncio.Queue[TurnEvent] = asyncio.Queue()
@@ -111,7 +111,7 @@ class Acp:
         self._preface = launch.preface
         self._process = await start_agent(launch, config)
 
-        client_class = await self._client_class
+        client_class = _import_client()
         client = client_class(self._process, self._events.put_nowait, self._host)
         await client.open_session(config.cwd, self._bridge if tools and launch.mcp else None)
         return client

@@ -112,6 +112,21 @@ def test_an_acp_agent_past_the_gateway_runs_with_an_unknown_cost(repo):
     assert (result["text"], result["cost_usd"]) == ("Greeting: hello", None)
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        ('{"protocolVersion": 1}', "None", "its answer to initialize is not a JSON object"),
+        ('{"sessionId": "s"}', "{}", "it gave its new session no id"),
+        ('{"stopReason": "end_turn"}', "{}", "it stopped early"),
+    ],
+)
+def test_an_acp_agent_that_breaks_the_protocol_is_told_apart_from_a_bug(repo, right, wrong, said):
+    command = configure(repo, [])
+    repo.write({"agent.py": ACP_AGENT.replace(right, wrong)})
+    done = repo.omni(*command, "--harness", "acp:mine", env=GREETING, code=1)
+    assert f"The ACP agent failed: {said}" in done.stderr and "bug" not in done.stderr
+
+
 def test_an_acp_agent_past_the_gateway_is_refused_a_rule_on_tool_calls(repo):
     done = repo.omni(*configure(repo, DENY), "--harness", "acp:mine", env=GREETING, code=1)
     assert "tool_call" in done.stderr

@@ -67,10 +67,11 @@ def test_a_module_that_is_imported_on_use_gives_what_it_would_have(tmp_path):
     assert printed(tmp_path, code) == ["False", "pytest"]
 
 
-def test_the_docstrings_of_fields_are_not_read(tmp_path):
-    code = "patches.skip_pydantic_field_docstrings()\n"
-    code += "for model in (before, define()): print(model.model_fields['field'].description)"
-    assert printed(tmp_path, MODEL + code) == ["Described.", "None"]
+def test_the_acp_client_loads_without_the_sdks_models(tmp_path):
+    code = (
+        "import sys\nfrom omni.harnesses import acp\nprint(acp._import_client().__name__, 'acp.schema' in sys.modules)"
+    )
+    assert printed(tmp_path, code) == ["AcpClient", "False"]
 
 
 def test_pydantic_looks_for_no_plugin(tmp_path):
