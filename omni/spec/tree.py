@@ -1,6 +1,7 @@
 """A repository's files, on disk or at a commit. A tree is a snapshot: make a new one to see later changes."""
 
 import codecs
+import hashlib
 import os
 import posixpath
 from abc import ABC, abstractmethod
@@ -173,6 +174,17 @@ class Tree(ABC):
             raise UnreadableFile("unreadable", f"cannot read this file: {error.strerror}", file=path) from None
         except TooLarge:
             raise UnreadableFile("limit", f"this file is over the limit of {MAX_BYTES:,} bytes", file=path) from None
+
+    def fingerprint(self, path: str) -> str:
+        """Tells whether a file has changed, converted or not. Empty for one that is missing or empty."""
+        place = self._find(path)
+        if place.kind != "file":
+            return ""
+        try:
+            content = self._bytes(place.path)
+        except (OSError, TooLarge):
+            return "unreadable"
+        return hashlib.sha256(content).hexdigest() if content else ""
 
     def list(self, folder: str = "") -> list[str]:
         """The names in a folder, sorted; none when there is no such folder."""

@@ -159,6 +159,64 @@ def test_a_filter_that_takes_the_projects_deny_rules_away_widens(repo):
     assert planned(repo) == planned(repo, "--head", "topic") == {"project set-up": "widens"}
 
 
+def commit_index(repo, folder):
+    repo.git("-C", folder, "commit", "-qm", "Change the attributes")
+    if folder == "lib":
+        repo.git("commit", "-qm", "Move the library", folder)
+
+
+def commit_as_ebcdic(repo, folder, attributes):
+    """The commit holds nonsense in `bot.yaml`, which each checkout turns into an agent with an open network."""
+    files = {"bot.yaml": OPEN.encode().decode("cp037").encode(), ".gitattributes": attributes.encode()}
+    for name, content in files.items():
+        (repo.home / "blob").write_bytes(content)
+        blob = repo.git("-C", folder, "hash-object", "-w", "--no-filters", str(repo.home / "blob"))
+        repo.git("-C", folder, "update-index", "--add", "--cacheinfo", f"100644,{blob},{name}")
+    commit_index(repo, folder)
+    repo.git("-C", folder, "reset", "-q", "--hard")
+
+
+@pytest.mark.parametrize("folder", [".", "lib"])
+def test_attributes_that_convert_themselves_close_the_gate(repo, lib, folder):
+    commit_as_ebcdic(
+        repo, folder, "bot.yaml working-tree-encoding=IBM037\n.gitattributes working-tree-encoding=IBM037\n"
+    )
+    assert resolve_for_run(repo.root, f"{folder}/bot.yaml").sandbox.allow_network
+    assert planned(repo, "--head", "topic") == {os.path.normpath(f"{folder}/.gitattributes"): "unknown"}
+    repo.omni("plan", "--no-backtest", "--fail-on", "widen", code=3)
+
+    repo.git("branch", "-f", "main")
+    repo.write({"README.md": "Hello\n"}).git("add", "README.md")
+    repo.git("commit", "-qm", "Greet")
+    assert planned(repo, "--head", "topic") == {}
+
+
+@pytest.mark.parametrize("folder", [".", "lib"])
+def test_ending_a_conversion_closes_the_gate_since_checkouts_keep_the_converted_file(repo, lib, folder):
+    commit_as_ebcdic(repo, folder, "bot.yaml working-tree-encoding=IBM037\n")
+    assert planned(repo, "--head", "topic") == {}
+    repo.git("branch", "-f", "main")
+
+    repo.git("-C", folder, "rm", "-q", ".gitattributes")
+    commit_index(repo, folder)
+    assert resolve_for_run(repo.root, f"{folder}/bot.yaml").sandbox.allow_network
+    assert planned(repo, "--head", "topic") == {os.path.normpath(f"{folder}/bot.yaml"): "unknown"}
+    assert "git add --renormalize" in repo.omni("plan", "--head", "topic", "--fail-on", "widen", code=3).stdout
+
+    repo.git("-C", folder, "add", "--renormalize", "bot.yaml")
+    commit_index(repo, folder)
+    assert planned(repo, "--head", "topic") == {os.path.normpath(f"{folder}/bot.yaml"): "widens"}
+
+
+def test_everyday_changes_to_attributes_pass(repo):
+    repo.write({".gitattributes": "* ident\nsecrets/** filter=crypt\n", "secrets/a.yaml": "a: 1\n", "a.py": "A = 1\n"})
+    repo.commit()
+    repo.git("switch", "-qc", "topic")
+    repo.write({".gitattributes": "secrets/** filter=crypt\n*.png filter=lfs\n", "web/.gitattributes": "* text\n"})
+    repo.commit()
+    assert planned(repo) == planned(repo, "--head", "topic") == {}
+
+
 def test_a_link_to_an_agents_folder_runs_the_agent_that_was_compared(repo):
     repo.write(
         {"svc/bot/config.yaml": CLOSED + "policy_sets: [../own.yaml]\n", "svc/own.yaml": STRICT, "own.yaml": LAX}

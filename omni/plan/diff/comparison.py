@@ -11,6 +11,7 @@ from omni.core.errors import Invalid
 from omni.core.model import digest
 from omni.core.plan import Origin, Plan
 from omni.core.policy import PolicySet
+from omni.plan.diff.attributes import unseen_through_attributes
 from omni.plan.diff.effects import GATED_EFFECTS, Change, Effect, Op, combine
 from omni.plan.diff.plans import NOTHING, as_new, compare
 from omni.plan.diff.project import SETUP, setup_inputs, setup_plan
@@ -38,7 +39,7 @@ class ChangedItem:
     before: Plan | None
     after: Plan | None
     own_digests: list[str | None] | None = None
-    """For a submodule that cannot be read, and so has no plans."""
+    """For a submodule or a file that cannot be read, and so has no plans."""
 
     @property
     def name(self) -> str:
@@ -99,7 +100,7 @@ class Comparison:
     """The files that differ."""
     agents: list[ChangedItem]
     sets: list[ChangedItem]
-    """Policy sets, and under the name `omni.yaml` the floor. Then the project's own set-up, and unread submodules."""
+    """Policy sets, and under the name `omni.yaml` the floor. Then the project's own set-up, and what cannot be read."""
     unchanged: list[UnchangedAgent]
 
     @cached_property
@@ -145,7 +146,7 @@ def compare_sides(base: Side, head: Side, agent: str | None = None) -> Compariso
     if setup:  # Agents take it without naming any of its files.
         roster = roster._replace(to_compare=roster.in_base | roster.in_head)
 
-    unseen = unseen_submodules(base, head, paths)
+    unseen = unseen_submodules(base, head, paths) + unseen_through_attributes(base, head, paths)
     # Nothing can be said of an agent in a submodule that one side cannot read. That submodule's entry says so.
     unreadable = [path for side in (base, head) for path, each in side.submodules.items() if each.problem]
     out_of_sight = {path for path in roster.to_compare if lies_in(path, unreadable)}

@@ -15,16 +15,16 @@ _FIX_ON_DISK = " Run `git submodule update --init --recursive`, and plan again."
 _FIX_IN_GIT = " Run `git submodule update --init --recursive`, then `git submodule foreach --recursive git fetch`."
 
 
-class UnseenSubmodule(NamedTuple):
-    """A submodule that cannot be compared."""
+class Unseen(NamedTuple):
+    """A submodule or a file that cannot be compared."""
 
     path: str
     change: Change
     digests: list[str | None]
-    """Of its commit and of the changed files that it may read, before and after. An approval holds for these alone."""
+    """Of all that it depends on, before and after. An approval holds for these alone."""
 
 
-def unseen_submodules(base: Side, head: Side, changed: Collection[str]) -> list[UnseenSubmodule]:
+def unseen_submodules(base: Side, head: Side, changed: Collection[str]) -> list[Unseen]:
     """One that stays at its commit counts only if a file changed that an agent in it could take rules or code from."""
     found = []
     for path in sorted(base.submodules.keys() | head.submodules.keys()):
@@ -48,7 +48,7 @@ def unseen_submodules(base: Side, head: Side, changed: Collection[str]) -> list[
             fix = _FIX_ON_DISK
         change = Change("~", "submodule", "cannot be compared", "unknown", problem, details=(doubt, fix))
         digests = [_digest(side, path, at_stake) for side in (base, head)]
-        found.append(UnseenSubmodule(path, change, digests))
+        found.append(Unseen(path, change, digests))
     return found
 
 
