@@ -1,4 +1,4 @@
-"""How a vendor's program calls back into its adapter: command hooks, and omni's tools as an MCP server."""
+"""How a vendor's program calls back into its adapter: hooks, and omni's tools as an MCP server."""
 
 import asyncio
 import json
@@ -32,7 +32,8 @@ async def _no_hooks(hook: Json) -> Json:
 class Bridge:
     """A server on `listener`, a port of the sandbox's loopback. A program may connect as soon as it is made.
 
-    An MCP client needs `mcp_url` and `headers`. A program that runs `HOOK_COMMAND` needs `env`.
+    An MCP client needs `mcp_url` and `headers`. A program that runs `HOOK_COMMAND` needs `env`, and one that posts its
+    hooks itself needs `hook_url` and `headers`.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Bridge:
         port = listener.getsockname()[1]
         token = secrets.token_hex(16)
         self.mcp_url = f"http://127.0.0.1:{port}/mcp"
+        self.hook_url = f"http://127.0.0.1:{port}/hook"
         self.headers = {"Authorization": f"Bearer {token}"}
         self.env = {"OMNI_BRIDGE": f"{port} {token}"}
         self._server = in_background(self._start_server(listener))

@@ -10,7 +10,7 @@ from omni.core.harness import Message, WorkerHost
 from omni.core.model import Json
 from omni.core.project import MENU_PREFIX
 from omni.harnesses import claude, claude_bare, claude_menu, claude_sdk, native
-from omni.harnesses.bridge import HOOK, SHELL_PROFILES
+from omni.harnesses.bridge import FOREVER, SHELL_PROFILES
 from omni.harnesses.claude_background import BackgroundCalls, awaits_sub_agents, is_notification
 from omni.harnesses.claude_hooks import RULES_DECIDE, ClaudeHooks
 
@@ -50,7 +50,7 @@ class ClaudeNative(native.Native):
         self._hooks = ClaudeHooks(self.host, config)
         settings = claude.SETTINGS | {
             "disableAllHooks": False,
-            "hooks": {event: [HOOK] for event in _HOOKS},
+            "hooks": {event: [self._hook()] for event in _HOOKS},
             "statusLine": _STATUS_LINE,
         }
         argv = [
@@ -110,6 +110,11 @@ class ClaudeNative(native.Native):
         if permission.args is not None:
             decision["updatedInput"] = permission.args
         return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+
+    def _hook(self) -> Json:
+        """Claude Code posts it itself, which spares each tool call a process."""
+        request = {"type": "http", "url": self.bridge.hook_url, "headers": self.bridge.headers}
+        return {"hooks": [request | {"timeout": FOREVER, "onFailure": "block"}]}
 
     def _mcp_config(self) -> Json:
         if not self.bridge.tools:

@@ -162,10 +162,51 @@ CUT_OFF_CODEX = """
 """
 
 
-def test_a_codex_whose_hook_gets_no_answer_fails_the_turn(repo):
+CUT_OFF_CLAUDE = """
+    import json, socket
+    from dataclasses import replace
+    from omni.harnesses import claude_native
+
+    closed, silent = socket.socket(), socket.create_server(("127.0.0.1", 0))
+    closed.bind(("127.0.0.1", 0))
+    FAULTS = {
+        "none": {},
+        "refused": {"headers": {}},
+        "closed": {"url": f"http://127.0.0.1:{closed.getsockname()[1]}"},
+        "silent": {"url": f"http://127.0.0.1:{silent.getsockname()[1]}", "timeout": 0.3},
+    }
+
+    class CutOff(claude_native.ClaudeNative):
+        async def command(self, history, system_prompt):
+            argv, env = await super().command(history, system_prompt)
+            place = next(n for n, word in enumerate(argv) if word.startswith("--settings="))
+            settings = json.loads(argv[place].removeprefix("--settings="))
+            settings["hooks"]["PreToolUse"][0]["hooks"][0].update(FAULTS[CHOSEN])
+            argv[place] = f"--settings={json.dumps(settings)}"
+            return argv, env
+
+    HARNESS = replace(claude_native.HARNESS, name="cut-off", executor=CutOff)
+"""
+
+
+def install_cut_off(repo, source):
+    """Returns the environment in which omni has the harness `cut-off`."""
     site = Repo(repo.home / "site", repo.home, init=False)
-    site.write({"cut_off.py": CUT_OFF_CODEX, "cut_off-1.dist-info/METADATA": "Name: cut-off\nVersion: 1\n"})
+    site.write({"cut_off.py": source, "cut_off-1.dist-info/METADATA": "Name: cut-off\nVersion: 1\n"})
     site.write({"cut_off-1.dist-info/entry_points.txt": "[omni.harnesses]\ncut-off = cut_off:HARNESS\n"})
+    return {"PYTHONPATH": str(site.root)}
+
+
+@pytest.mark.parametrize("fault", ["none", "refused", "closed", "silent"])
+def test_claudes_terminal_runs_a_tool_only_if_its_hook_is_answered(repo, fault):
+    env = install_cut_off(repo, CUT_OFF_CLAUDE.replace("CHOSEN", repr(fault)))
+    fixer(repo, {"shell": "touch a"}, {"say": "All done."})
+    assert run(repo, "--harness", "cut-off", env=env)["status"] == "done"
+    assert (repo.root / "a").exists() == (fault == "none")
+
+
+def test_a_codex_whose_hook_gets_no_answer_fails_the_turn(repo):
+    env = install_cut_off(repo, CUT_OFF_CODEX)
     fixer(repo, {"shell": "touch a"}, {"say": "All done.", "delay": 1})
-    result = run(repo, "--harness", "cut-off", env={"PYTHONPATH": str(site.root)}, code=1)
+    result = run(repo, "--harness", "cut-off", env=env, code=1)
     assert "could not run its tools" in result["reason"] and not (repo.root / "a").exists()
