@@ -116,8 +116,13 @@ def test_public_links_are_off_unless_the_server_allows_them(hosted, running):
         hosted.admin.publish(running[0])
 
 
+def hear_ctrl_c():
+    """A script's background job ignores Ctrl-C, and its children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_one_ctrl_c_ends_a_host(hosted, repo):
-    with repo.start("host", hosted.url, env={"OMNI_TOKEN": hosted.admin.token}) as host:
+    with repo.start("host", hosted.url, env={"OMNI_TOKEN": hosted.admin.token}, preexec_fn=hear_ctrl_c) as host:
         try:
             assert "Hosting as" in host.stderr.readline()
             host.send_signal(signal.SIGINT)
