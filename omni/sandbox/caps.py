@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,9 @@ class Cap:
 
     amount: int
     message: str
+
+
+type ReportCap = Callable[[Cap], None]
 
 
 @dataclass(frozen=True)

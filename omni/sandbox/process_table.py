@@ -28,6 +28,15 @@ class Process:
     """Bytes in memory, of which other processes may share some."""
 
 
+@dataclass(frozen=True)
+class Written:
+    """The bytes that a process has written, to anything."""
+
+    own: int = 0
+    by_children: int = 0
+    """By its children and threads that have finished."""
+
+
 type Weight = Callable[[Process], int]
 
 
@@ -65,10 +74,11 @@ class ProcessTable:
             return process.resident
         return sum(map(int, kilobytes)) * 1024
 
-    def written(self, process: Process) -> int:
-        """The bytes that the process and its finished children have written."""
-        found = re.search(rb"wchar: (\d+)", self._read(f"{process.pid}/io"))
-        return int(found[1]) if found else 0
+    def written(self, process: Process) -> Written:
+        total = self._bytes_written(f"{process.pid}/io")
+        threads = self._list(f"{process.pid}/task")
+        own = sum(self._bytes_written(f"{process.pid}/task/{thread}/io") for thread in threads)
+        return Written(own=own, by_children=max(0, total - own))
 
     def kill_heaviest(self, processes: list[Process], weight: Weight) -> None:
         """Kills the command that weighs most, with all that it started.
@@ -126,6 +136,20 @@ class ProcessTable:
                 signal.pidfd_send_signal(folder, number)
             finally:
                 os.close(folder)
+
+    def _bytes_written(self, name: str) -> int:
+        found = re.search(rb"wchar: (\d+)", self._read(name))
+        return int(found[1]) if found else 0
+
+    def _list(self, name: str) -> list[str]:
+        """Empty if the process has ended."""
+        with suppress(OSError):
+            folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._proc)
+            try:
+                return os.listdir(folder)
+            finally:
+                os.close(folder)
+        return []
 
     def _read(self, name: str) -> bytes:
         """Empty if the process has ended."""

@@ -6,24 +6,21 @@ all reserve far more than they use.
 """
 
 import os
-import shutil
 import socket
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from omni.sandbox.caps import Cap, Caps
+from omni.sandbox.caps import Cap, Caps, ReportCap
 from omni.sandbox.cgroups import Cgroups
+from omni.sandbox.home_watch import HomeWatch
 from omni.sandbox.process_table import INIT, ProcessTable
 
 TICK_SECONDS = 0.1
 _REST_FACTOR = 4
 """After a look that was slow, the watchdog rests for this many times as long, up to `_MAX_REST_SECONDS`."""
 _MAX_REST_SECONDS = 1
-
-type ReportCap = Callable[[Cap], None]
 
 
 class Watchdog:
@@ -149,66 +146,9 @@ class Watchdog:
         self._marked &= members
 
 
-class HomeWatch:
-    """Caps the scratch home, which is a folder on the host's disk.
-
-    Adding up its files is slow, so that is done only once the disk has lost enough space for the cap to be in reach.
-    """
-
-    def __init__(self, home: Path, cap: Cap, report: ReportCap) -> None:
-        self._home = home
-        self._cap = cap
-        self._report = report
-
-        self._free = shutil.disk_usage(home).free
-        self._size = 0
-        self._possible_growth = 0
-        self._written: dict[int, int] = {}
-
-    def check(self, table: ProcessTable) -> None:
-        """A home that is over its cap is left alone until it grows, so that the agent can empty it."""
-        try:
-            free = shutil.disk_usage(self._home).free
-        except OSError:
-            return
-        self._possible_growth += max(0, self._free - free)
-        self._free = free
-        if not self._possible_growth or self._size + self._possible_growth <= self._cap.amount:
-            return
-
-        size = _size_on_disk(self._home)
-        growth = size - self._size
-        self._size = size
-        self._possible_growth = 0
-
-        processes = table.processes()
-        earlier = self._written
-        self._written = {process.pid: table.written(process) for process in processes}
-        lately = {pid: written - earlier.get(pid, 0) for pid, written in self._written.items()}
-        # The harness goes on writing its own small files there.
-        if size <= self._cap.amount or growth < self._cap.amount // 1000:
-            return
-
-        self._report(self._cap)
-        # The writer may have ended, or be in another of the programs that share this home.
-        if sum(lately.values()) >= growth // 4:
-            table.kill_heaviest(processes, lambda process: lately[process.pid])
-
-
 def _group_inside(pid: int) -> int:
     """The process group of a host's process, as its own sandbox numbers it."""
     for line in Path(f"/proc/{pid}/status").read_bytes().splitlines():
         if line.startswith(b"NSpgid:"):
             return int(line.split()[-1])
     return INIT
-
-
-def _size_on_disk(folder: Path) -> int:
-    """Links are not followed, and a file with several names counts once."""
-    sizes = {}
-    for parent, folders, files in os.walk(folder):
-        for name in folders + files:
-            with suppress(OSError):
-                status = os.lstat(os.path.join(parent, name))
-                sizes[status.st_ino] = status.st_blocks * 512
-    return sum(sizes.values())

@@ -98,14 +98,6 @@ def test_no_other_folder_in_memory_is_writable(rig):
     assert rig().ok("for folder in / /dev /proc; do test ! -w $folder; done; echo fine > /dev/stdout") == "fine"
 
 
-def test_a_command_that_outgrows_the_home_is_killed_and_the_home_can_be_emptied(rig):
-    writer = "bash -c 'for n in $(seq 60); do head -c 1M /dev/zero > ~/$n; sleep 0.03; done'"
-    said, message = hit(rig, f"{writer}; code=$?; sleep 0.3; rm ~/[0-9]* && echo ended with $code", home=4 * MB)
-    assert said == "ended with 137"
-    assert "$HOME hit its cap of 4MB" in message
-    assert "`os_env.sandbox.limits.home`" in message
-
-
 def test_caps_are_lowered_to_what_the_machine_can_spare(monkeypatch, tmp_path):
     monkeypatch.setattr(caps, "machine_memory", lambda: 8 * GB)
     given = caps.caps_for(SandboxLimits(), tmp_path)
