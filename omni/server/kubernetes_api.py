@@ -56,13 +56,37 @@ class Namespace:
             raise Declined(0, str(error)) from None
 
     def open(self, method: str, resource: str, body: Json | None = None, **query: Any) -> BaseHTTPResponse:
-        """Makes a request, and leaves its body to be read. A watch gets its own time on top of the usual limit."""
+        """Makes a request, and leaves its body to be read.
+
+        An API server forbids everything until it has loaded its roles. So a ban is final only if the server repeats it
+        after saying that it is ready.
+        """
         group = "apis/batch/v1" if resource.startswith("jobs") else "api/v1"
+        path = f"/{group}/namespaces/{self.name}/{resource}"
+        try:
+            return self._send(method, path, body, **query)
+        except Declined as refusal:
+            if refusal.status != 403 or refusal.temporary:
+                raise
+            if not self._is_ready():
+                refusal.temporary = True
+                raise
+        return self._send(method, path, body, **query)
+
+    def _is_ready(self) -> bool:
+        try:
+            self._send("GET", "/readyz", None).drain_conn()
+        except Declined:
+            return False
+        return True
+
+    def _send(self, method: str, path: str, body: Json | None, **query: Any) -> BaseHTTPResponse:
+        """A watch gets its own time on top of the usual limit."""
         seconds = TIMEOUT_SECONDS + query.get("timeoutSeconds", 0)
         try:
             request = self._client.param_serialize(
                 method,
-                f"/{group}/namespaces/{self.name}/{resource}",
+                path,
                 query_params=list(query.items()),
                 header_params={"Content-Type": "application/json"},
                 body=body,

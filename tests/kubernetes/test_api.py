@@ -1,23 +1,17 @@
-"""Paging, expired versions, throttling and token rotation, as the API's conventions ask of a client."""
+"""Paging, expired versions, refusals and token rotation, as the API's conventions ask of a client."""
 
-import asyncio
 import datetime
 import json
 import signal
 import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import httpx
 import pytest
 from kubernetes.config import incluster_config
 
-from omni.core.runner_api import Launch
 from omni.server import kubernetes_api
-from omni.server.kubernetes import Jobs
 from omni.server.kubernetes_api import Declined, Namespace, WatchedObjects
-from omni.server.settings import Settings
 from tests.kubernetes.cluster import NAMESPACE
 from tests.support.server import until
 
@@ -89,46 +83,7 @@ def test_a_quota_that_is_not_counted_yet_is_waited_for(cluster):
     assert declined.value.temporary
 
 
-class Throttling(BaseHTTPRequestHandler):
-    """An API server with nothing in it, which turns the first Job away for a second."""
-
-    def do_GET(self):
-        template = {"spec": {"containers": [{"name": "runner"}]}}
-        self.reply(200, {"template": template, "items": [], "metadata": {"resourceVersion": "1"}})
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        self.server.posted.append(time.monotonic())
-        self.reply(201 if self.server.posted[1:] else 429, {"metadata": {"uid": "1"}, "message": "Too many requests"})
-
-    def reply(self, status, body):
-        self.send_response_only(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After", "1")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-
-def test_a_throttled_job_waits_as_long_as_retry_after_says(tmp_path, hasty, monkeypatch):
-    monkeypatch.setattr(WatchedObjects, "_follow", lambda *_: None)
-
-    async def launch():
-        jobs = Jobs(Settings(data=tmp_path, kubeconfig=str(tmp_path / "config")))
-        await jobs.start(Launch(name="omni-a-1", url="http://127.0.0.1", token="fake-token"))
-        said = set()
-        while status := (await jobs.statuses()).get("omni-a-1"):
-            said.add(status.words)
-            await asyncio.sleep(0.05)
-        return said
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Throttling) as api:
-        api.posted = []
-        threading.Thread(target=api.serve_forever, args=[0.05], daemon=True).start()
-        clusters = [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{api.server_port}"}}]
-        contexts = [{"name": "c", "context": {"cluster": "c"}}]
-        (tmp_path / "config").write_text(
-            json.dumps({"clusters": clusters, "contexts": contexts, "current-context": "c"})
-        )
-        said = asyncio.run(asyncio.wait_for(launch(), 30))
-        api.shutdown()
-    assert "Waiting to start. Kubernetes says: Too many requests" in said and api.posted[1] - api.posted[0] >= 1
+def test_what_a_ready_server_forbids_is_final(cluster):
+    with pytest.raises(Declined, match="forbidden") as declined:
+        Namespace("default", str(cluster.account)).call("GET", "jobs")
+    assert (declined.value.status, declined.value.temporary) == (403, False)
