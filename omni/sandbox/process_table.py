@@ -4,8 +4,8 @@ import os
 import re
 import signal
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 INIT = 1
@@ -130,12 +130,8 @@ class ProcessTable:
         return {process.pid for process in self.processes() if chosen(process)} - {INIT, FIRST}
 
     def _signal(self, pid: int, number: signal.Signals) -> None:
-        with suppress(OSError):  # It has ended.
-            folder = os.open(str(pid), os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._proc)
-            try:
-                signal.pidfd_send_signal(folder, number)
-            finally:
-                os.close(folder)
+        with suppress(OSError), self._folder(str(pid)) as folder:  # It may have ended.
+            signal.pidfd_send_signal(folder, number)
 
     def _bytes_written(self, name: str) -> int:
         found = re.search(rb"wchar: (\d+)", self._read(name))
@@ -143,13 +139,17 @@ class ProcessTable:
 
     def _list(self, name: str) -> list[str]:
         """Empty if the process has ended."""
-        with suppress(OSError):
-            folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._proc)
-            try:
-                return os.listdir(folder)
-            finally:
-                os.close(folder)
+        with suppress(OSError), self._folder(name) as folder:
+            return os.listdir(folder)
         return []
+
+    @contextmanager
+    def _folder(self, name: str) -> Iterator[int]:
+        folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._proc)
+        try:
+            yield folder
+        finally:
+            os.close(folder)
 
     def _read(self, name: str) -> bytes:
         """Empty if the process has ended."""
