@@ -23,12 +23,15 @@ OBJECT = {
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Has nothing in it. It gives the server's `refusals`, one to a request, before it obeys any."""
+    """Has nothing in it. It gives the server's `refusals` first, one to a request, where None obeys."""
 
     def answer(self):
         self.rfile.read(int(self.headers.get("content-length", 0)))
-        if self.server.refusals:
-            status, message = self.server.refusals.pop(0)
+        if self.command == "POST":
+            self.server.posted.append(time.monotonic())
+
+        if self.server.refusals and (refusal := self.server.refusals.pop(0)):
+            status, message = refusal
             self.reply(status, {"message": message})
         else:
             self.server.obeyed.append((self.command, self.path.rpartition("/")[2]))
@@ -50,6 +53,7 @@ def api():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.refusals = []
         server.obeyed = []
+        server.posted = []
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server
         server.shutdown()
@@ -82,10 +86,9 @@ def launch(jobs):
 
 
 def test_a_throttled_job_waits_as_long_as_retry_after_says(api, jobs):
-    api.refusals = [(429, "Too many requests")]
-    started = time.monotonic()
+    api.refusals = [None, (429, "Too many requests")]  # The template is read first.
     assert "Waiting to start. Kubernetes says: Too many requests" in launch(jobs)
-    assert time.monotonic() - started >= 1
+    assert api.posted[1] - api.posted[0] >= 1
     assert ("POST", "jobs") in api.obeyed
 
 

@@ -25,7 +25,7 @@ def busy_disk(monkeypatch):
 
 
 def test_a_command_that_outgrows_the_home_is_killed_and_the_home_can_be_emptied(rig):
-    writer = "bash -c 'for n in $(seq 200); do head -c 256K /dev/zero > ~/$n; sleep 0.02; done'"
+    writer = "bash -c 'for n in $(seq 60); do head -c 1M /dev/zero > ~/$n; sleep 0.03; done'"
     said, message = hit(rig, f"{writer}; code=$?; sleep 0.3; rm ~/[0-9]* && echo ended with $code", home=4 * MB)
     assert said == "ended with 137"
     assert "$HOME hit its cap of 4MB" in message
