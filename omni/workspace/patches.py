@@ -7,9 +7,10 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from omni.workspace.entries import FileChanges
-from omni.workspace.single_hunk import CONTEXT_LINES, single_hunk_patch
+from omni.workspace.single_hunk import single_hunk_patch
 from omni.workspace.snapshot_repo import SnapshotRepo
 
+CONTEXT_LINES = 3
 PRIVATE_LINE = b"[a line that is not committed]"
 """Stands in an excerpt for a line of the user's that the session removed."""
 _SIMILAR = 0.6
@@ -28,9 +29,9 @@ def _first_line(text: str) -> str:
 
 def make_patches(repo: SnapshotRepo, changes: FileChanges, context: int = CONTEXT_LINES) -> dict[str, str]:
     """Each file's patch. Text that is not UTF-8 cannot be stored in JSON, so it gets a binary patch."""
-    if len(changes) == 1 and context == CONTEXT_LINES:
+    if len(changes) == 1:
         [(path, change)] = changes.items()
-        quick = single_hunk_patch(repo, path, change)
+        quick = single_hunk_patch(repo, path, change, context)
         if quick and _is_utf8(quick):
             return {path: quick}
 

@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from omni.workspace.entries import PathChange, PathEntry
 from omni.workspace.snapshot_repo import SnapshotRepo
 
-CONTEXT_LINES = 3
 _MAX_BYTES = 256 << 10
 _MAX_TITLE_BYTES = 80
 _NEEDS_NO_QUOTES = re.compile(r"[\w./@+-]+", re.ASCII)
 _STARTS_A_DEFINITION = re.compile(rb"[A-Za-z_$]")
 
 
-def single_hunk_patch(repo: SnapshotRepo, path: str, change: PathChange[PathEntry]) -> str | None:
+def single_hunk_patch(repo: SnapshotRepo, path: str, change: PathChange[PathEntry], context: int) -> str | None:
     """In git's format. None for any other change."""
     old, new = change
     if not new or new.is_link or (old and old.mode != new.mode) or not _NEEDS_NO_QUOTES.fullmatch(path):
@@ -25,7 +24,7 @@ def single_hunk_patch(repo: SnapshotRepo, path: str, change: PathChange[PathEntr
     after = _lines(repo, new)
     if before is None or after is None:
         return None
-    hunk = _hunk(before, after)
+    hunk = _hunk(before, after, context)
     if not hunk:
         return None
 
@@ -49,7 +48,7 @@ def _lines(repo: SnapshotRepo, entry: PathEntry | None) -> list[bytes] | None:
     return data.split(b"\n")[:-1]
 
 
-def _hunk(before: list[bytes], after: list[bytes]) -> list[bytes]:
+def _hunk(before: list[bytes], after: list[bytes], context: int) -> list[bytes]:
     """Empty if the changed parts have a line in common, which a shorter patch would keep."""
     start = _alike(before, after)
     alike_at_end = _alike(reversed(before[start:]), reversed(after[start:]))
@@ -59,11 +58,11 @@ def _hunk(before: list[bytes], after: list[bytes]) -> list[bytes]:
     if not (removed or added) or not set(removed).isdisjoint(added):
         return []
 
-    first = max(start - CONTEXT_LINES, 0)
+    first = max(start - context, 0)
     above = before[first:start]
-    below = before[end : end + CONTEXT_LINES]
-    context = len(above) + len(below)
-    position = b"@@ -%b +%b @@" % (_span(first, context + len(removed)), _span(first, context + len(added)))
+    below = before[end : end + context]
+    kept = len(above) + len(below)
+    position = b"@@ -%b +%b @@" % (_span(first, kept + len(removed)), _span(first, kept + len(added)))
 
     rows = [position + _title(before[:first])]
     for mark, lines in ((b" ", above), (b"-", removed), (b"+", added), (b" ", below)):

@@ -2,16 +2,19 @@
 
 import random
 
+import pytest
+
 from omni.git import Checkout
 from omni.workspace.entries import PathChange, PathEntry
-from omni.workspace.patches import make_patches
+from omni.workspace.patches import CONTEXT_LINES, make_patches
 from omni.workspace.single_hunk import single_hunk_patch
 from omni.workspace.snapshot_repo import SnapshotRepo
 
 KINDS = ("def f{}():", "    indented {}", "-- {}", "{} crlf\r", "long {} " + "é" * 60)
 
 
-def test_random_changes_give_the_patches_of_git(repo, tmp_path):
+@pytest.mark.parametrize("context", [CONTEXT_LINES, 0])
+def test_random_changes_give_the_patches_of_git(repo, tmp_path, context):
     store = SnapshotRepo(Checkout.require(repo.root), tmp_path / "scratch")
     chance = random.Random(0)
 
@@ -29,5 +32,5 @@ def test_random_changes_give_the_patches_of_git(repo, tmp_path):
         if after and after != before:
             changes[f"src/{number}.py"] = PathChange(stored(before), stored(after))
 
-    own = {path: single_hunk_patch(store, path, change) for path, change in changes.items()}
-    assert own == make_patches(store, changes)
+    own = {path: single_hunk_patch(store, path, change, context) for path, change in changes.items()}
+    assert own == make_patches(store, changes, context)
