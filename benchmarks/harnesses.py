@@ -26,7 +26,8 @@ from tests.support.model_server import ModelServer
 RUNS = int(os.environ.get("OMNI_BENCH_RUNS", 5))
 CALLS = 10
 PREPARING_SECONDS = 3
-EDIT = "echo {n} >> notes.txt; printf ran-%s. {n}"
+EDITED = "notes.txt"
+EDIT = f"echo {{n}} >> {EDITED}; printf ran-%s. {{n}}"
 PROMPT_TARGETS = {"claude-sdk": 4, "openai-agents": None, "antigravity": None}
 """For the harnesses that are not a program of their own."""
 CODEX_OFFLINE = codex.flags({"features.plugins": False, "features.apps": False, "analytics.enabled": False})
@@ -160,7 +161,7 @@ def measure(program, harness):
     """The seconds for a prompt and for an editing call, under omni and bare, and for `least_start`. They take turns."""
     with ModelServer() as server:
         subjects = {"omni": Governed(program, harness, server), "bare": Bare(harness, server)}
-        seconds = {name: {"call": [], "prompt": []} for name in subjects}
+        seconds = {name: {"call": [], "uncommitted": [], "prompt": []} for name in subjects}
         seconds["least"] = []
         for _ in range(2):  # These fill the caches, and give omni the time to prepare the program.
             for subject in subjects.values():
@@ -171,7 +172,10 @@ def measure(program, harness):
             seconds["least"].append(least_start())
         for _ in range(2):
             for name, subject in subjects.items():
+                (subject.repo / EDITED).unlink(missing_ok=True)
                 seconds[name]["call"].append(subject.each_call(CALLS, EDIT))
+                # The next session finds that file as work that is not committed, and keeps it out of its transcript.
+                seconds[name]["uncommitted"].append(subject.each_call(CALLS, EDIT))
     return seconds
 
 
@@ -200,8 +204,9 @@ def main(names):
         if is_met is False:
             bare = prompts[1]
             report("  its floor", bare + min(seconds["least"]), bare, against="bare")
-        calls = [1000 * min(seconds[name]["call"]) for name in ("omni", "bare")]
-        report(f"an editing call, {case}", *calls, "ms", against="bare", target=1.5)
+        for kind, label in (("call", f"an editing call, {case}"), ("uncommitted", "  to an uncommitted file")):
+            calls = [1000 * min(seconds[name][kind]) for name in ("omni", "bare")]
+            report(label, *calls, "ms", against="bare", target=1.5)
 
 
 if __name__ == "__main__":
