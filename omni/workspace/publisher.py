@@ -14,6 +14,7 @@ from itertools import chain
 from omni.core.events import WorkspaceEvent
 from omni.core.key_files import is_key_file
 from omni.workspace.entries import FileChanges, PathChange, PathEntry, file_only, parents
+from omni.workspace.ignoring import IgnoredFiles
 from omni.workspace.patches import excerpt, make_patches
 from omni.workspace.private_content import PrivateContent
 from omni.workspace.snapshot_repo import SnapshotRepo
@@ -55,6 +56,7 @@ class Publisher:
         """Where it is no longer the committed version."""
         self._ignored: set[str] = set()
         """These stay out whatever becomes of `.gitignore`."""
+        self._ignored_now = IgnoredFiles(tracked)
         self._submodules = set(tracked.index.gitlinks())
         self._too_large: set[str] = set()
         self._named_as_omitted: set[str] = set()
@@ -66,7 +68,7 @@ class Publisher:
         candidates = [path for path in paths if path not in self._ignored and not self._is_elsewhere(path)]
         untracked = [path for path in candidates if not self.public_version(path) and not self._is_staged(path)]
         self._ignored.update(filter(is_key_file, untracked))
-        self._ignored.update(self._tracked.ignored(untracked))
+        self._ignored.update(self._ignored_now.among(untracked))
         return [path for path in candidates if path not in self._ignored]
 
     def public_version(self, path: str) -> PathEntry | None:
