@@ -4,7 +4,6 @@ It posts its input to the bridge and prints the answer. Given the name of one of
 """
 
 import _socket  # `socket` takes longer to import than all the rest takes to run.
-import os
 import sys
 
 MAX_INPUT_BYTES = 32 << 20
@@ -13,9 +12,9 @@ BLOCKED = 2
 FAILED = "Denied, because omni's hook failed"
 
 
-def post(path: str, body: bytes) -> bytes:
+def post(bridge: str, path: str, body: bytes) -> bytes:
     """The bridge's answer. Raises unless it is a success."""
-    port, token = os.environ["OMNI_BRIDGE"].split()
+    port, token = bridge.split()
     head = f"POST {path} HTTP/1.0\r\nauthorization: Bearer {token}\r\ncontent-length: {len(body)}\r\n\r\n"
 
     link = _socket.socket()
@@ -33,16 +32,20 @@ def post(path: str, body: bytes) -> bytes:
 
 
 def main() -> None:
+    import posix  # In place of `os`, which is slow to import too. Windows has none, and imports this file for `FAILED`.
+
     path = f"/tool/{sys.argv[1]}" if len(sys.argv) > 1 else "/hook"
     try:
         body = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
         if len(body) > MAX_INPUT_BYTES:
             raise ValueError(f"the call is over {MAX_INPUT_BYTES >> 20} MB")
-        answer = post(path, body)
+        answer = post(posix.environ[b"OMNI_BRIDGE"].decode(), path, body)
     except (OSError, KeyError, ValueError) as error:
         sys.stderr.write(f"{FAILED}: {error}")
         sys.exit(BLOCKED)
     sys.stdout.buffer.write(answer)
+    sys.stdout.buffer.flush()
+    posix._exit(0)  # The vendor's program waits, and Python would free each object first.
 
 
 if __name__ == "__main__":

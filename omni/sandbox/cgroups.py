@@ -14,6 +14,8 @@ MOUNT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 PREFIX = "omni-sandbox-"
 _CONTROLLERS = ("memory", "pids")
+_COUNTERS = ("memory.events", "memory.oom_control", "pids.events")
+_COUNTER_BYTES = 4096
 _REMOVAL_SECONDS = 2
 
 
@@ -24,6 +26,8 @@ class Cgroups:
         self.doors: list[int] = []
         """Open files. A process joins the cgroups by writing `0` to each."""
         self._folders: list[Path] = []
+        self._counters: dict[str, int] = {}
+        """Open files by their names, since they are read after every tool call."""
         self._held = ExitStack()
 
         for parent in set(own_folders().values()):
@@ -69,16 +73,24 @@ class Cgroups:
             descriptor = os.open(door, os.O_WRONLY)
             held.callback(os.close, descriptor)
 
+            counters = {}
+            for name in _COUNTERS:
+                if (folder / name).exists():
+                    counters[name] = os.open(folder / name, os.O_RDONLY)
+                    held.callback(os.close, counters[name])
+
             self.doors.append(descriptor)
+            self._counters |= counters
             self._folders.append(folder)
             self._held.push(held.pop_all())
 
     def _count(self, file: str, event: str) -> int:
-        for folder in self._folders:
-            for line in _read(folder / file).splitlines():
-                name, _, count = line.partition(" ")
-                if name == event:
-                    return int(count)
+        if file not in self._counters:
+            return 0
+        for line in os.pread(self._counters[file], _COUNTER_BYTES, 0).decode().splitlines():
+            name, _, count = line.partition(" ")
+            if name == event:
+                return int(count)
         return 0
 
 

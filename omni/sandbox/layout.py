@@ -262,9 +262,10 @@ class Layout:
     def _hide_transcripts(self) -> None:
         """A folder of that name that holds anything else is the project's own, and stays readable."""
         folder = self.workspace / "sessions"
+        if not os.path.isdir(folder) or self.view.access(folder) == "hide":
+            return
         is_named = any(inside(path, folder) for path in [*self._reads, *self._writes])
-        is_plain_folder = real(folder) == folder and os.path.isdir(folder)
-        if is_named or self.view.access(folder) == "hide" or not is_plain_folder:
+        if is_named or real(folder) != folder:
             return
         if all(name.endswith(".jsonl") or name.startswith(".") for name in os.listdir(folder)):
             self.view.hide(folder)

@@ -54,7 +54,8 @@ class Watchdog:
 
     def close(self) -> None:
         self.look()
-        self._closed.set()
+        with self._lock:  # From here on, the cgroups' counters may be closed.
+            self._closed.set()
 
     def _run(self) -> None:
         rest = TICK_SECONDS

@@ -58,7 +58,7 @@ class SnapshotRepo:
         self.no_object = "0" * len(self.hash(b""))
         harmless = [key for key in values if _HARMLESS.fullmatch(key)]
         self._options = [f"{key}={values[key]}" for key in harmless]
-        self._lately_read: dict[str, bytes] = {}
+        self._lately_used: dict[str, bytes] = {}
         self._make_git_dir()
 
     @property
@@ -127,19 +127,9 @@ class SnapshotRepo:
     def store(self, data: bytes, kind: str = "blob") -> str:
         """Writes a loose object. Git itself would have to open the file, and would follow a link put in its place."""
         id = self.hash(data, kind)
-        if self.has_stored(id):
-            return id
-
-        level = 0 if len(data) >= _UNCOMPRESSED_FROM else 1
-        folder = self.objects / id[:2]
-        folder.mkdir(exist_ok=True)
-        draft = folder / f"tmp_obj_{secrets.token_hex(6)}"
-        try:
-            draft.write_bytes(zlib.compress(f"{kind} {len(data)}\0".encode() + data, level))
-            draft.rename(folder / id[2:])
-        except OSError:
-            draft.unlink(missing_ok=True)
-            raise
+        if not self.has_stored(id):
+            self._write_loose(id, data, kind)
+        self._remember(id, data)
         return id
 
     def store_tree(self, files: Mapping[str, PathEntry]) -> str:
@@ -162,14 +152,12 @@ class SnapshotRepo:
         return self.store(b"".join(parts), "tree")
 
     def read(self, id: str) -> bytes | None:
-        """A checkpoint reads the same few versions several times, so the latest are remembered."""
-        if id in self._lately_read:
-            return self._lately_read[id]
+        data = self._lately_used.get(id)
+        if data is not None:
+            return data
         data = next(self.read_each([id]))
-        if len(self._lately_read) >= _REMEMBERED_OBJECTS:
-            self._lately_read.clear()
-        if data is not None and len(data) < _UNCOMPRESSED_FROM:
-            self._lately_read[id] = data
+        if data is not None:
+            self._remember(id, data)
         return data
 
     def read_each(self, ids: Sequence[str]) -> Iterator[bytes | None]:
@@ -203,8 +191,9 @@ class SnapshotRepo:
     def sizes_of(self, entries: Iterable[PathEntry | None]) -> dict[str, int]:
         """Of the files whose content is here. The size of a stored one is read without starting git."""
         ids = {entry.id for entry in entries if entry and entry.id and entry.is_kept}
-        stored = set(filter(self.has_stored, ids))
-        found = self.sizes(ids - stored)
+        found = {id: len(data) for id, data in self._lately_used.copy().items() if id in ids}
+        stored = set(filter(self.has_stored, ids - found.keys()))
+        found |= self.sizes(ids - found.keys() - stored)
         for id in stored:
             with self._loose_file(id).open("rb") as file:
                 header = zlib.decompressobj().decompress(file.read(512), 32)
@@ -238,6 +227,25 @@ class SnapshotRepo:
     def without_work_tree(self) -> dict[str, str]:
         """The environment for a command that the work tree's `.gitattributes` must not steer."""
         return {"GIT_WORK_TREE": str(self.dir / "refs")}
+
+    def _write_loose(self, id: str, data: bytes, kind: str) -> None:
+        level = 0 if len(data) >= _UNCOMPRESSED_FROM else 1
+        folder = self.objects / id[:2]
+        folder.mkdir(exist_ok=True)
+        draft = folder / f"tmp_obj_{secrets.token_hex(6)}"
+        try:
+            draft.write_bytes(zlib.compress(f"{kind} {len(data)}\0".encode() + data, level))
+            draft.rename(folder / id[2:])
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
+
+    def _remember(self, id: str, data: bytes) -> None:
+        """A checkpoint reads the same few versions several times."""
+        if len(self._lately_used) >= _REMEMBERED_OBJECTS:
+            self._lately_used.clear()
+        if len(data) < _UNCOMPRESSED_FROM:
+            self._lately_used[id] = data
 
     def _loose_file(self, id: str) -> Path:
         return self.objects / id[:2] / id[2:]
