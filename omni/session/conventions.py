@@ -79,6 +79,10 @@ class Conventions:
         if self.briefing.follows_calls:
             self.briefing.call_allowed(self._attempt(call), track)
 
+    @property
+    def has_hooks_after_calls(self) -> bool:
+        return self._has_hook("PostToolUse") or self._has_hook("PostToolUseFailure")
+
     async def after_call(self, call: ToolCall, call_id: str, output: ToolOutput) -> list[str]:
         """What hooks say to a result. It is to be added to the result, so that rules see it too."""
         if not self._hooks:

@@ -1,11 +1,11 @@
 """Has the workspace take a checkpoint before and after each tool call, and puts what it finds in the transcript."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
-from omni.core.bugs import report_bug
+from omni.core.bugs import in_background, report_bug
 from omni.core.errors import OmniError
 from omni.core.events import Event, WorkspaceEvent
 from omni.core.policy import rules_in
@@ -32,6 +32,7 @@ class SessionFiles:
         self._has_failed = False
         self._call_runs = False
         self._hooks_running = 0
+        self._is_ahead = False
 
     def start(self, earlier: Sequence[Event]) -> None:
         """It goes on in the background. `recorded` waits for it."""
@@ -42,27 +43,41 @@ class SessionFiles:
         """`is_working` says whether a tool call runs from now on."""
         self._call_runs = is_working
         await self.recorded()
-        if self.workspace and not self._has_failed:
-            self._begin(partial(self._checkpoint, self.workspace, is_working or self._hooks_running > 0, False))
-            await self.recorded()
+        was_taken_ahead = self._is_ahead
+        self._is_ahead = False
+        if not self.workspace or self._has_failed:
+            return
+
+        is_working = is_working or self._hooks_running > 0
+        if was_taken_ahead and self.workspace.keep_last_checkpoint(is_working):
+            return
+        self._begin(partial(self._checkpoint, self.workspace, is_working, False))
+        await self.recorded()
 
     async def checkpoint_or_fail(self, is_working: bool) -> bool:
         """Whether the workspace's changes are on record. If they cannot be, the turn fails."""
-        turn = self._context.turn
-        try:
-            await self.checkpoint(is_working)
-        except (OmniError, OSError) as error:
-            turn.halt("failed", f"{NOT_RECORDED} {error}")
-        except Exception as error:
-            report_bug(error)
-        if self.has_failed:
-            turn.halt("failed", NOT_RECORDED)
-        return not self.has_failed
+        return await self._or_fail(self.checkpoint(is_working))
+
+    def checkpoint_ahead(self) -> None:
+        """Takes the next checkpoint while the harness is still busy. It is taken again if there is news by then."""
+        workspace = self.workspace
+        if not workspace or not workspace.hears_of_each_write:
+            return
+        if self._has_failed or self._pending or self._hooks_running:
+            return
+        self._is_ahead = True
+        self._begin(partial(self._checkpoint, workspace, self._call_runs, False))
+        in_background(self._or_fail(self.recorded()))
+
+    def forget_checkpoint_ahead(self) -> None:
+        """For when somebody has had a turn since, and may have used git, which no watcher reports."""
+        self._is_ahead = False
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """For a hook, whose changes are the session's even where it runs outside any tool call."""
         self._hooks_running += 1
+        self.forget_checkpoint_ahead()
         try:
             if not self._call_runs:
                 await self.checkpoint()
@@ -107,6 +122,18 @@ class SessionFiles:
                 await self.recorded()
         finally:
             self.ending = await asyncio.to_thread(workspace.close, not self._has_failed)
+
+    async def _or_fail(self, recording: Awaitable[None]) -> bool:
+        turn = self._context.turn
+        try:
+            await recording
+        except (OmniError, OSError) as error:
+            turn.halt("failed", f"{NOT_RECORDED} {error}")
+        except Exception as error:
+            report_bug(error)
+        if self.has_failed:
+            turn.halt("failed", NOT_RECORDED)
+        return not self.has_failed
 
     def _checkpoint(self, workspace: LiveWorkspace, is_working: bool, is_last: bool) -> CheckpointReport:
         calls = self._journal.recent_calls.copy()

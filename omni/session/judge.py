@@ -11,6 +11,7 @@ from omni.core.frontend import Answer, Question
 from omni.core.llm import MAIN
 from omni.core.policy import Action, Decision, Phase, PolicySet, named_rules, rules_in
 from omni.core.text import one_line
+from omni.core.tools import ToolCall
 from omni.policy.engine import Engine
 from omni.session.approvals.grants import StandingApproval
 from omni.session.context import SessionContext
@@ -36,6 +37,7 @@ class Clearance:
     rewritten: bool = False
     redacts: bool = False
     """A rule that redacts applied to it, whether or not its patterns found anything."""
+    needed_approval: bool = False
 
 
 class Judge:
@@ -88,7 +90,18 @@ class Judge:
             if not refusal:
                 self._engine.commit(decision)
                 self._journal.share(decision.updates)
-            return Clearance(action, refusal, decision.rewritten is not None, self._has_redacting_rule(decision))
+            return Clearance(
+                action,
+                refusal,
+                rewritten=decision.rewritten is not None,
+                redacts=self._has_redacting_rule(decision),
+                needed_approval=decision.verdict == "ask",
+            )
+
+    def read_ahead(self, call: ToolCall) -> None:
+        """Parses a shell line that is about to come up for its verdict."""
+        if call.kind == "shell" and self._engine.watches("tool_call"):
+            self._engine.resolve(call)
 
     async def screen(self, action: Action) -> Clearance:
         """Judge another copy of something already decided: nothing is recorded, asked or counted again."""

@@ -1,5 +1,6 @@
 """What the gateway asks of a session: every round trip to the model is judged and recorded here."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from omni.core.events import MessageEvent, ModelCallEvent
@@ -101,6 +102,7 @@ class ModelCalls:
     def model_call_ended(self, request: ModelRequest) -> None:
         self._retry_watch.calls_under_way -= 1
         self._context.family.reservations.release(request)
+        asyncio.get_running_loop().call_soon(self._tool_calls.get_ready)  # By then the reply has been sent whole.
 
     async def may_count(self, request: ModelRequest) -> bool:
         return not self._context.turn.halted.is_set() and await self._request_screen.leaves_alone(request)

@@ -62,6 +62,14 @@ class ToolCalls:
                 for call in batch:
                     self._records.of(call.id).batch = batch
 
+    def get_ready(self) -> None:
+        """Uses the time that the harness takes to come for its first verdict on a reply."""
+        waiting = [record.announced for record in self._records if record.announced]
+        if not waiting or self._records.opened():
+            return
+        self._judge.read_ahead(self._dialect.neutral(waiting[0].name, waiting[0].args))
+        self._files.checkpoint_ahead()
+
     def is_own(self, vendor_name: str) -> bool:
         """Whether omni runs the tool that the harness knows by this name."""
         return self._own_tool(vendor_name) is not None
@@ -119,8 +127,12 @@ class ToolCalls:
     def reported(self, call_id: str, output: ToolOutput) -> None:
         """What the harness says that a call gave. The copy that it sends to the model takes precedence."""
         record = self._records.find(call_id)
-        if record and record.opened and not record.output:
-            record.output = output
+        if not record or not record.opened or record.output:
+            return
+        record.output = output
+        is_more_to_run = self.awaits_reports() or self._conventions.has_hooks_after_calls
+        if not record.refusal and not is_more_to_run:
+            self._files.checkpoint_ahead()
 
     def awaits_reports(self) -> bool:
         """Whether a call was allowed whose outcome has not been heard of."""
@@ -178,6 +190,8 @@ class ToolCalls:
             record.refusal = clearance.refusal
         self.results.expect(call_id, judged_call, is_refused=bool(clearance.refusal))
         turn.count_verdict(denied=bool(clearance.refusal))
+        if clearance.refusal or clearance.needed_approval:
+            self._files.forget_checkpoint_ahead()
         if clearance.refusal:
             return clearance
         if await self._files.checkpoint_or_fail(is_working=True):

@@ -35,6 +35,8 @@ LARGE_FROM = 5000
 """With more tracked files, reading them is put off until the model is thinking or the sandbox first writes."""
 _PUT_OFF_MILLISECONDS = 1000
 _BATCH_MILLISECONDS = 20
+_FRESH_SECONDS = 0.05
+"""For this long, a checkpoint can stand in for the next one. No watcher says whether git has been used since."""
 
 
 @dataclass
@@ -97,6 +99,7 @@ class LiveWorkspace:
         self._failure: Exception | None = None
         self._stored_until = 0
         """The checkpoints have each change that was made before this time, in nanoseconds."""
+        self._fresh_until = 0.0
         self._gitlinks: set[str] = set()
         self._branch = ""
         self._stop_reading, self._stop_writing = os.pipe()
@@ -156,6 +159,7 @@ class LiveWorkspace:
             checkpointer = self._checkpointer
             observer = self._observer
             began = time.time_ns() - CLOCK_TICK_NS
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
             due = observer.due(self._files)
             self._guard(due)
             for gitlink in checkpointer.git_dirs.new_gitlinks():
@@ -174,6 +178,23 @@ class LiveWorkspace:
             observer.next_window(is_working)
             self._beat()
             return self._report(checkpointer.take_progress(), recent_calls)
+
+    @property
+    def hears_of_each_write(self) -> bool:
+        return self._observer.watcher.is_complete and not self._shared.has_unwitnessed_writer
+
+    def keep_last_checkpoint(self, is_working: bool) -> bool:
+        """Lets it stand in for a new one, if it is fresh and no file has been touched since. This never waits."""
+        if not self._lock.acquire(blocking=False):
+            return False
+        try:
+            is_fresh = time.monotonic() < self._fresh_until
+            if self._failure or not is_fresh or not self.hears_of_each_write or self._observer.has_heard_more():
+                return False
+            self._observer.is_working = is_working
+            return True
+        finally:
+            self._lock.release()
 
     def plan_undo(self, after: int) -> Alteration:
         """Of what the session has done since event `after`."""

@@ -49,6 +49,7 @@ class Observer:
         """The claimed paths that the user has written too."""
         self._contested_when_due: set[str] = set()
         """The same, for those that are being looked at."""
+        self._has_heard_more = False
 
     @property
     def descriptors(self) -> list[int]:
@@ -66,6 +67,8 @@ class Observer:
         self.news |= changed
 
         reports = self._pipe.read()
+        if changed or reports:
+            self._has_heard_more = True
         for report in reports:
             self._writes.begin(report[:1], os.fsdecode(report[1:]))
         self._writes.note_changes(changed)
@@ -76,6 +79,11 @@ class Observer:
             if not is_sessions_write and self._claims.covers(write.path) and self._is_witnessed:
                 self._contested.add(write.path)
         return reports
+
+    def has_heard_more(self) -> bool:
+        """Whether there is a change or a claim that the last checkpoint has not dealt with."""
+        self.gather()
+        return self._has_heard_more or bool(self._carried)
 
     def gather_late_claims(self) -> None:
         """These came while a checkpoint was reading the files, and count for the next one too."""
@@ -177,6 +185,7 @@ class Observer:
         self.gather_late_claims()
 
         self.news = set()
+        self._has_heard_more = False
         due = self._take_due(set(self._changed))
         return due if self.watcher.is_complete else {""}
 

@@ -79,6 +79,13 @@ class NoFiles:
 
     def __init__(self):
         self.checkpoints = []
+        self.is_ahead = False
+
+    def checkpoint_ahead(self):
+        self.is_ahead = True
+
+    def forget_checkpoint_ahead(self):
+        self.is_ahead = False
 
     async def checkpoint_or_fail(self, is_working):
         await self.checkpoint(is_working)

@@ -4,7 +4,7 @@ from omni.core.llm import MAIN, Part, WireCall
 from omni.core.tools import ToolOutput, ToolSpec
 from omni.session.own_tools import OwnTool
 from tests.support.judging import rules
-from tests.support.session_parts import HIDE_PINS, NO_PUSH, Parts, in_event_loop
+from tests.support.session_parts import HIDE_PINS, NO_PUSH, Parts, Person, in_event_loop
 
 OFFERED = ["Run", "Look", "omni_work", "script"]
 
@@ -141,3 +141,26 @@ async def test_nothing_is_permitted_once_the_turn_is_halted():
     parts = Parts()
     parts.context.turn.interrupt()
     assert not (await announce_and_permit(parts.tool_calls, "1", "ls")).allowed
+
+
+@in_event_loop
+async def test_the_checkpoint_after_parallel_calls_is_taken_ahead_once_the_last_is_reported():
+    parts = Parts(rules(NO_PUSH))
+    for call_id in "12":
+        await announce_and_permit(parts.tool_calls, call_id, "make")
+
+    parts.tool_calls.reported("1", ToolOutput(text="made"))
+    assert not parts.files.is_ahead
+    parts.tool_calls.reported("2", ToolOutput(text="made"))
+    assert parts.files.is_ahead
+
+
+@in_event_loop
+async def test_a_checkpoint_from_before_a_question_does_not_count_after_it():
+    parts = Parts(rules(NO_PUSH | {"verdict": "ask"}), frontend=Person("approved"))
+    parts.tool_calls.announce([WireCall("1", "Run", {"cmd": "git push"})], MAIN)
+    parts.tool_calls.get_ready()
+    assert parts.files.is_ahead
+
+    assert (await parts.tool_calls.permit("1", "Run", {"cmd": "git push"})).allowed
+    assert not parts.files.is_ahead
