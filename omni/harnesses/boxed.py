@@ -63,7 +63,7 @@ class SandboxedExecutor:
         with theirs:
             arguments = [reference, str(import_root), str(theirs.fileno())]
             self._box = await sandbox.spawn(
-                [sys.executable, "-I", "-m", "omni.harnesses.worker", *arguments],
+                [sys.executable, "-I", "-m", "omni.harnesses.worker_main", *arguments],
                 env=env | locate.worker_environment(sandbox.workspace),
                 ports=["gateway", "bridge", "self"] if serves_itself else ["gateway", "bridge"],
                 pass_fds=[theirs.fileno()],

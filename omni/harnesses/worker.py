@@ -1,7 +1,4 @@
-"""The process inside the sandbox: it runs one adapter and relays between it and the session.
-
-Usage: python -I -m omni.harnesses.worker MODULE:ATTRIBUTE IMPORT_ROOT FD
-"""
+"""The process inside the sandbox: it runs one adapter and relays between it and the session."""
 
 import asyncio
 import ctypes
@@ -14,7 +11,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from omni.core import patches
 from omni.core.bugs import report_bug
 from omni.core.errors import OmniError
 from omni.core.harness import Harness, Message, Permission, ShowsOutput, TurnConfig
@@ -146,23 +142,14 @@ def _hide_from_the_agent(descriptor: int) -> None:
         ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
-def main() -> None:
-    gc.disable()  # Importing a vendor's SDK makes a million objects and no garbage.
-    gc.set_threshold(50_000)
-    patches.speed_up_imports()
-    patches.build_pydantic_models_on_first_use()
-
-    reference, import_root, descriptor = sys.argv[1:]
+def work(reference: str, import_root: str, descriptor: int) -> None:
+    """Runs the harness that `reference` names, for the session at the other end of the socket."""
     sys.path.append(import_root)
-    _hide_from_the_agent(int(descriptor))
+    _hide_from_the_agent(descriptor)
 
-    link = socket.socket(fileno=int(descriptor))
+    link = socket.socket(fileno=descriptor)
     _, [listener], _, _ = socket.recv_fds(link, 1, 1)
     os.set_inheritable(listener, False)
 
     harness = resolve_name(reference)
     asyncio.run(serve(harness, link, socket.socket(fileno=listener)))
-
-
-if __name__ == "__main__":
-    main()
