@@ -6,6 +6,7 @@ import signal
 import socket
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -202,6 +203,7 @@ class Sandbox:
         return _Ports(inside=inside)
 
     async def _job(self, argv: Sequence[str | Path], env: Mapping[str, str], ports: _Ports) -> LauncherJob:
+        environment = self._environment
         of_network = {}
         for name, listener in ports.outside.items():
             of_network[f"OMNI_PORT_{name.upper()}"] = str(listener.getsockname()[1])
@@ -219,7 +221,7 @@ class Sandbox:
         return LauncherJob(
             argv=list(map(str, argv)),
             cwd=str(self.cwd),
-            env=self._environment | of_network | dict(env),
+            env=environment | of_network | dict(env),
             ports=ports.inside,
             proxy_variables=proxy_variables,
             watch=not self._has_namespaces,
@@ -291,17 +293,17 @@ class Sandbox:
     @cached_property
     def _view(self) -> GuardedView:
         """Laid out at its first use, so that a caller can add to `readable` until then."""
-        layout = Layout(
-            self.spec,
-            self._shared or SharedCheckout(WorkspaceRepository(self.workspace)),
-            self._files,
-            sees_workspace=self.sees_workspace,
-            has_mounts=self._has_namespaces,
-            governing=exposure.governing_files(self._family),
-        )
-        readable = [path.absolute() for path in self.readable]
-        if self.egress:
-            readable.append(self.egress.ca_file)
+        with ThreadPoolExecutor() as beside:
+            certificates = beside.submit(self._certificates)
+            layout = Layout(
+                self.spec,
+                self._shared or SharedCheckout(WorkspaceRepository(self.workspace)),
+                self._files,
+                sees_workspace=self.sees_workspace,
+                has_mounts=self._has_namespaces,
+                governing=exposure.governing_files(self._family),
+            )
+        readable = [path.absolute() for path in self.readable] + certificates.result()
         self._tool_variables = self._set_up_package_managers(layout.view)
         layout.add(self.home, self.cwd, readable, self._secret_files())
 
@@ -310,6 +312,10 @@ class Sandbox:
             self._shared.hidden.update(layout.hidden)
             self._shared.guards.append(view.guard)
         return view
+
+    def _certificates(self) -> list[Path]:
+        """The first call waits for `openssl`."""
+        return [self.egress.ca_file] if self.egress else []
 
     def _set_up_package_managers(self, view: View) -> dict[str, str]:
         """Returns their variables."""

@@ -52,11 +52,10 @@ def show_toolchains(view: View, workspace: Path) -> None:
     named = path_entries()
     named += [os.path.join(home, "bin") for home in homes if os.path.isabs(home)]
     folders = [folder for folder in dict.fromkeys(named) if _is_outside(folder, workspace)]
-    links = []
-    for folder in folders:
-        links += [link for link in _linked_programs(folder) if not inside(real(link), workspace)]
+    targets = {link: os.path.realpath(link) for folder in folders for link in _linked_programs(folder)}
+    links = [link for link, target in targets.items() if not inside(target, workspace)]
 
-    linked_folders = sorted({os.path.dirname(os.path.realpath(link)) for link in links})
+    linked_folders = sorted({os.path.dirname(targets[link]) for link in links})
     folders += [folder for folder in linked_folders if folder.endswith("/bin")]
     for folder in dict.fromkeys(folders):
         for part in _toolchain_parts(Path(folder), workspace):
@@ -177,13 +176,11 @@ def _linked_programs(folder: str) -> list[str]:
     if real(folder) in _SYSTEM_PROGRAM_FOLDERS:
         return []
 
-    found = []
-    for name in _names_in(folder):
-        path = os.path.join(folder, name)
-        is_link_to_a_file = os.path.islink(path) and os.path.isfile(path)
-        if is_link_to_a_file and os.access(path, os.X_OK):
-            found.append(path)
-    return found
+    try:
+        links = [entry.path for entry in os.scandir(folder) if entry.is_symlink()]
+    except OSError:
+        return []
+    return [link for link in links if os.path.isfile(link) and os.access(link, os.X_OK)]
 
 
 def _toolchain_parts(folder: Path, workspace: Path) -> Iterator[Path]:
