@@ -48,6 +48,25 @@ import asyncio, pydantic
 pydantic.create_model("Model", field=int)
 """
 """What both the command and its sandboxed worker need before they can do any of their work."""
+ONLY_RELAYING = """
+from unittest.mock import patch
+from omni.cli.main import main
+from omni.session.files import SessionFiles
+from omni.session.journal import Journal
+from omni.session.judge import Clearance, Judge
+
+async def allow(judge, action, *details):
+    return Clearance(action)
+
+async def skip(files, is_working=False):
+    pass
+
+patch.multiple(Judge, decide=allow, read_ahead=lambda judge, call: None).start()
+patch.multiple(SessionFiles, checkpoint=skip, checkpoint_ahead=lambda files: None).start()
+patch.multiple(Journal, write=lambda journal, event, sync=False: event).start()
+main()
+"""
+"""omni as if verdicts, checkpoints and the transcript took no time. The sandbox, the gateway and the hooks are left."""
 OPENAI_AGENTS = """
 import asyncio, subprocess, sys
 from agents import Agent, Runner, function_tool
@@ -71,6 +90,13 @@ class Governed(Subject):
 
     def prompt(self):
         return self.command(self.program, self.harness.name, "-p", PROMPT)
+
+
+class OnlyRelaying(Subject):
+    """The floor under an editing call."""
+
+    def prompt(self):
+        return self.command(sys.executable, "-c", ONLY_RELAYING, self.harness.name, "-p", PROMPT)
 
 
 class Bare(Subject):
@@ -158,19 +184,21 @@ def least_start():
 
 
 def measure(program, harness):
-    """The seconds for a prompt and for an editing call, under omni and bare, and for `least_start`. They take turns."""
+    """The seconds for a prompt and for an editing call, under omni and bare, and for their floors. They take turns."""
     with ModelServer() as server:
         subjects = {"omni": Governed(program, harness, server), "bare": Bare(harness, server)}
         seconds = {name: {"call": [], "uncommitted": [], "prompt": []} for name in subjects}
-        seconds["least"] = []
+        seconds |= {"least": [], "relaying": []}
+        relaying = OnlyRelaying(program, harness, server)
         for _ in range(2):  # These fill the caches, and give omni the time to prepare the program.
-            for subject in subjects.values():
+            for subject in (*subjects.values(), relaying):
                 subject.session(delay=PREPARING_SECONDS if subject.harness.preparation else 0)
         for _ in range(RUNS):
             for name, subject in subjects.items():
                 seconds[name]["prompt"].append(subject.session())
             seconds["least"].append(least_start())
-        for _ in range(2):
+        for _ in range(max(2, RUNS // 2)):
+            seconds["relaying"].append(relaying.each_call(CALLS, EDIT))
             for name, subject in subjects.items():
                 (subject.repo / EDITED).unlink(missing_ok=True)
                 seconds[name]["call"].append(subject.each_call(CALLS, EDIT))
@@ -185,6 +213,16 @@ def bare_growth():
         bare = Bare("openai-agents", server)
         bare.session(calls=500)
     return [10 * (bare.asked[start + 100][0] - bare.asked[start][0]) for start in (10, 399)]
+
+
+def report_calls(case, seconds):
+    are_met = []
+    for kind, label in (("call", f"an editing call, {case}"), ("uncommitted", "  to an uncommitted file")):
+        calls = [1000 * min(seconds[name][kind]) for name in ("omni", "bare")]
+        are_met.append(report(label, *calls, "ms", against="bare", target=1.5))
+    if not all(are_met):
+        bare = 1000 * min(seconds["bare"]["call"])
+        report("  their floor", 1000 * min(seconds["relaying"]), bare, "ms", against="bare")
 
 
 def main(names):
@@ -204,9 +242,7 @@ def main(names):
         if is_met is False:
             bare = prompts[1]
             report("  its floor", bare + min(seconds["least"]), bare, against="bare")
-        for kind, label in (("call", f"an editing call, {case}"), ("uncommitted", "  to an uncommitted file")):
-            calls = [1000 * min(seconds[name][kind]) for name in ("omni", "bare")]
-            report(label, *calls, "ms", against="bare", target=1.5)
+        report_calls(case, seconds)
 
 
 if __name__ == "__main__":
