@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from omni.sandbox import linux_calls
+
 INIT = 1
 """bubblewrap's own process, which reaps the others. It leads the first program's session and process group."""
 FIRST = 2
@@ -131,7 +133,7 @@ class ProcessTable:
 
     def _signal(self, pid: int, number: signal.Signals) -> None:
         with suppress(OSError), self._folder(str(pid)) as folder:  # It may have ended.
-            signal.pidfd_send_signal(folder, number)
+            linux_calls.send_signal(folder, number)
 
     def _bytes_written(self, name: str) -> int:
         found = re.search(rb"wchar: (\d+)", self._read(name))

@@ -6,7 +6,6 @@ profilers work. A closed call fails with an error that programs expect, and noth
 
 import ctypes
 import errno
-import os
 import platform
 import termios
 from functools import cache
@@ -14,6 +13,7 @@ from typing import IO, Any
 
 from omni.core import patches
 from omni.core.errors import OmniError
+from omni.sandbox import linux_calls
 
 _LIBRARY = "libseccomp.so.2"
 _FORBIDDEN = (
@@ -31,7 +31,7 @@ _LOW_32_BITS = 0xFFFFFFFF
 
 def open_filter() -> IO[bytes]:
     """The compiled filter, in a file for bubblewrap's `--seccomp` to read once."""
-    file = _memory_file()
+    file = linux_calls.memory_file("seccomp")
     file.write(_compiled())
     file.seek(0)
     return file
@@ -76,11 +76,7 @@ def _compiled() -> bytes:
 
 def exported(rules: Any) -> bytes:
     """A `pyseccomp.SyscallFilter` as the kernel takes it."""
-    with _memory_file() as file:
+    with linux_calls.memory_file("seccomp") as file:
         rules.export_bpf(file)
         file.seek(0)
         return file.read()
-
-
-def _memory_file() -> IO[bytes]:
-    return open(os.memfd_create("seccomp"), "w+b", buffering=0)

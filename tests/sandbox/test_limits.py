@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 
@@ -36,6 +37,14 @@ def test_a_command_over_the_memory_cap_is_killed_and_the_next_one_runs(rig, any_
     assert said == "ended with 137"
     assert "48MB of memory" in message
     assert "`os_env.sandbox.limits.memory`" in message
+
+
+def test_a_python_that_was_built_for_old_systems_starts_a_sandbox_and_holds_its_caps(rig, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.delattr(signal, "pidfd_send_signal", raising=False)
+    monkeypatch.setattr(cgroups, "own_folders", dict)
+    said, _ = hit(rig, f"{HOG % 96}; /bin/echo ended with $?", memory=48 * MB)
+    assert said == "ended with 137"
 
 
 def test_many_small_processes_are_killed_and_not_the_larger_harness(rig, any_machine):
