@@ -23,6 +23,7 @@ jobs:
         include:
           - {target: test, python: "3.12"}
           - {target: test, python: "3.13"}
+          - {target: test, python: "3.14"}
           - {target: wheel, python: "3.12"}
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2

@@ -271,7 +271,7 @@ def test_front_matter_need_not_be_yaml_and_some_skills_are_only_commands(repo):
         ('{"env":\n{"A": "\\u0000"}}', "encoding", 2),
         ('{"hooks": {"Stop": [{"hooks": [\n{"type": "Command"}]}]}}', "invalid-value", 2),
         ("[]", "invalid-value", 1),
-        ("[" * 5000, "limit", 1),
+        ("[" * 5000 + "]" * 5000, "limit", 1),
         ('{"permissions": {\n"denied": []}}', "not-honoured", 2),
         ('{"permissions": {"deny": [\n"bash(rm *)"]}}', "not-honoured", 2),
         ('{"hooks": {\n"Notification": []}}', "not-honoured", 2),

@@ -18,6 +18,7 @@ def pretend():
     for module, names in LINUX_ONLY.items():
         for name in names.split():
             vars(module).pop(name, None)
+    os.process_cpu_count = os.cpu_count  # From Python 3.13, Linux's asks `sched_getaffinity`.
 
     from omni.sandbox import backends, seatbelt
     from omni.workspace import claims, watcher
