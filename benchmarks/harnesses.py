@@ -4,6 +4,9 @@ It times one prompt, from the command to its exit, and each tool call that edits
 comes, with no hook, sandbox or gateway, and keeps its home from one run to the next, as it would for a user. A terminal
 UI is timed until its answer is drawn. `openai-agents` is a library, so its bare run is a short Python program.
 
+The figures are medians of runs that take turns. A machine's speed drifts, so the best runs of two programs may come
+from different spells.
+
 The repository has one file, unless $OMNI_BENCH_REPO names one to clone. The name `growth` picks the last row, which
 has no omni in it. The harnesses of `make conformance` are timed when they are named.
 """
@@ -15,6 +18,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from benchmarks.common import best, report
 from benchmarks.run import ANSWER, PROMPT, SYSTEM, Subject, inside, programs
@@ -24,7 +28,7 @@ from omni.sandbox import bwrap
 from tests.support.model_server import ModelServer
 
 RUNS = int(os.environ.get("OMNI_BENCH_RUNS", 5))
-CALLS = 10
+CALLS = 20
 PREPARING_SECONDS = 3
 EDITED = "notes.txt"
 EDIT = f"echo {{n}} >> {EDITED}; printf ran-%s. {{n}}"
@@ -216,13 +220,13 @@ def bare_growth():
 
 
 def report_calls(case, seconds):
+    """To the bare program, both kinds of file are the same."""
+    bare = 1000 * median(seconds["bare"]["call"] + seconds["bare"]["uncommitted"])
     are_met = []
     for kind, label in (("call", f"an editing call, {case}"), ("uncommitted", "  to an uncommitted file")):
-        calls = [1000 * min(seconds[name][kind]) for name in ("omni", "bare")]
-        are_met.append(report(label, *calls, "ms", against="bare", target=1.5))
+        are_met.append(report(label, 1000 * median(seconds["omni"][kind]), bare, "ms", against="bare", target=1.5))
     if not all(are_met):
-        bare = 1000 * min(seconds["bare"]["call"])
-        report("  their floor", 1000 * min(seconds["relaying"]), bare, "ms", against="bare")
+        report("  their floor", 1000 * median(seconds["relaying"]), bare, "ms", against="bare")
 
 
 def main(names):
@@ -237,11 +241,11 @@ def main(names):
         if "OMNI_BENCH_REPO" in os.environ:
             case += f", in {Path(os.environ['OMNI_BENCH_REPO']).name}"
 
-        prompts = [min(seconds[name]["prompt"]) for name in ("omni", "bare")]
+        prompts = [median(seconds[name]["prompt"]) for name in ("omni", "bare")]
         is_met = report(f"one prompt, {case}", *prompts, against="bare", target=PROMPT_TARGETS.get(harness, 1.25))
         if is_met is False:
             bare = prompts[1]
-            report("  its floor", bare + min(seconds["least"]), bare, against="bare")
+            report("  its floor", bare + median(seconds["least"]), bare, against="bare")
         report_calls(case, seconds)
 
 
