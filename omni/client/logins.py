@@ -1,15 +1,14 @@
 """The tokens that `omni login` keeps, by server. The last one is the default."""
 
 import json
-import os
 from pathlib import Path
 
 from omni.core.errors import OmniError
+from omni.core.folders import config_home
 
 
 def _path() -> Path:
-    config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
-    return Path(config) / "omni" / "servers.json"
+    return config_home() / "omni" / "servers.json"
 
 
 def saved() -> dict[str, str]:

@@ -1,7 +1,12 @@
-"""omni's own folders among the user's."""
+"""The user's folders, and omni's own among them."""
 
 import os
 from pathlib import Path
+
+
+def config_home() -> Path:
+    """Where omni and other programs keep the user's settings."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
 def cache_folder() -> Path:

@@ -203,7 +203,7 @@ class Sandbox:
         return _Ports(inside=inside)
 
     async def _job(self, argv: Sequence[str | Path], env: Mapping[str, str], ports: _Ports) -> LauncherJob:
-        environment = self._environment
+        environment = self._environment  # First, since the layout runs while the proxy's certificate is made.
         of_network = {}
         for name, listener in ports.outside.items():
             of_network[f"OMNI_PORT_{name.upper()}"] = str(listener.getsockname()[1])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import omni
 from omni import bundled
-from omni.core.folders import prepared_harnesses_folder
+from omni.core.folders import config_home, prepared_harnesses_folder
 from omni.core.programs import path_entries
 from omni.sandbox import version_managers
 from omni.sandbox.view import View, inside, real
@@ -137,7 +137,7 @@ def logins() -> list[Path]:
 
     of_toolchains = [Path(prefix, name) for prefix in prefixes for name in LOGINS]
     at_home = [Path.home() / name for name in HOME_LOGINS.split()]
-    omnis_own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "omni")
+    omnis_own = config_home() / "omni"
     return [*of_toolchains, *at_home, omnis_own / "mcp", omnis_own / "servers.json"]
 
 

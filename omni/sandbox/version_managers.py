@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from omni.core.folders import config_home
 from omni.sandbox.secrets import head
 from omni.sandbox.view import inside, real
 
@@ -101,7 +102,7 @@ def _mise_defaults() -> str:
     """The versions in the user's own settings, and which tools obey files such as `.nvmrc`. Not their `[env]`."""
     import tomllib  # Every session's start passes this module.
 
-    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "mise")
+    folder = config_home() / "mise"
     try:
         config = tomllib.loads(head(Path(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or folder / "config.toml")))
         tools = config.get("tools", {}).items()

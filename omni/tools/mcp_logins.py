@@ -1,6 +1,5 @@
 """OAuth for MCP servers, through the official SDK. Tokens stay on this machine, outside every sandbox."""
 
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 
 from omni.core.egress import EgressRule, is_private
 from omni.core.errors import OmniError
+from omni.core.folders import config_home
 from omni.core.frontend import Frontend
 from omni.core.model import Frozen, digest
 from omni.core.plan import SandboxSpec
@@ -34,8 +34,7 @@ class Registration(Frozen):
 
 
 def logins_folder() -> Path:
-    config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
-    return Path(config) / "omni" / "mcp"
+    return config_home() / "omni" / "mcp"
 
 
 class McpLogin:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Collection, Iterator
 
+from omni.core.folders import config_home
 from omni.workspace.entries import parents, prefix_of
 from omni.workspace.folder import CLOCK_TICK_NS
 from omni.workspace.tracked import Tracked
@@ -54,6 +55,5 @@ class IgnoredFiles:
         for folder in ("", *parents(path)):
             yield f"{repo.checkout.root}/{prefix_of(folder)}.gitignore"
 
-        settings_home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
-        users = repo.settings.get("core.excludesfile", f"{settings_home}/git/ignore")
+        users = repo.settings.get("core.excludesfile", f"{config_home()}/git/ignore")
         yield os.path.join(repo.checkout.root, os.path.expanduser(users))
